@@ -12,6 +12,22 @@ from pydantic import BaseModel
 Kind = Literal["command", "cell"]
 Visibility = Literal["public", "accounts"]
 
+LABELS = (
+    "note",
+    "tip",
+    "important",
+    "warning",
+    "caution",
+    "exercise",
+    "solution",
+    "hint",
+    "details",
+    "objectives",
+    "questions",
+    "keypoints",
+)
+"""The keys of label slots."""
+
 
 class Block(BaseModel):
     """Something that runs."""
@@ -29,11 +45,18 @@ class Block(BaseModel):
     solution: str | None = None
     check: str | None = None
     check_line: int | None = None
+    cell_id: str | None = None
+    """The notebook's own id for the cell. It and `context` find the block in the next version."""
+    context: str = ""
+    """A digest of the prose above, which tells blocks with the same source apart."""
 
 
 class Blank(BaseModel):
     id: str
     expected: str | None
+    place: str = ""
+    """Its column and the visible text of its row, which find the blank in the next version."""
+    context: str = ""
 
 
 class Heading(BaseModel):

@@ -1,0 +1,111 @@
+"""What a fence's opening line and options say, in CommonMark, MyST, Pandoc and Quarto."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from markdown_it.rules_block import StateBlock
+
+from .text import load_yaml, string_at
+
+PYTHON = {"python", "python3", "py", "py3", "ipython", "ipython3"}
+SHELLS = {"bash", "sh", "shell", "console", "shell-session", "shellsession"}
+
+_DIRECTIVE = re.compile(r"\{\s*([A-Za-z][\w:-]*)\s*\}\s*(.*)")
+_ATTRIBUTE = re.compile(r"""([\w-]+)=("[^"]*"|'[^']*'|\[[^\]]*\]|[^\s,}]*)|([#.]?[\w+-]+)""")
+_OPTION = re.compile(r"\s*:([\w-]+):(?:\s+(.*))?$")
+_COLONS = re.compile(r":{3,}\s*(.*)")
+_CODE_FENCE = re.compile(r"(`{3,}(?=[^`]*$)|~{3,})(.*)")
+
+
+@dataclass
+class Fence:
+    name: str
+    """The language, the directive or the div's first class."""
+    body: str
+    directive: bool = False
+    argument: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    tags: set[str] = field(default_factory=set)
+    option_lines: int = 0
+
+    def option(self, name: str) -> str:
+        return string_at(self.options, name).strip()
+
+
+def read_fence(info: str, content: str, line: int) -> Fence:
+    info = info.strip()
+    if directive := _DIRECTIVE.fullmatch(info):
+        fence = Fence(directive[1].lower(), content, directive=True, argument=directive[2])
+        _take_options(fence, line)
+    else:
+        fence = Fence("", content)
+        for key, value, word in _ATTRIBUTE.findall(info):
+            if key:
+                fence.options[key] = value.strip("\"'")
+            elif word.startswith("#"):
+                fence.options["name"] = word[1:]
+            elif fence.name:
+                fence.tags |= tags_in(word)
+            else:
+                fence.name = word.lstrip(".").lower()
+        if "{" not in info:
+            fence.argument = info[len(fence.name) :].strip(" :")
+    fence.tags |= tags_in(fence.options.get("tags")) | tags_in(fence.options.get("class"))
+    return fence
+
+
+def tags_in(value: object) -> set[str]:
+    """Tags from a list or a string. Jupyter Book writes both `hide_input` and `hide-input`."""
+    words = " ".join(
+        v for v in (value if isinstance(value, list) else [value]) if isinstance(v, str)
+    )
+    return set(re.findall(r"[\w-]+", words.lower().replace("_", "-")))
+
+
+def _take_options(fence: Fence, line: int) -> None:
+    lines = fence.body.split("\n")
+    if lines[0].strip() == "---" and "---" in lines[1:]:
+        end = lines.index("---", 1)
+        options = load_yaml("\n".join(lines[1:end]), line + 2)
+        if isinstance(options, dict):
+            fence.options, fence.option_lines = options, end + 1
+    else:
+        for text in lines:
+            if not (option := _OPTION.match(text)):
+                break
+            fence.options[option[1]] = option[2] or ""
+            fence.option_lines += 1
+    fence.body = "\n".join(lines[fence.option_lines :])
+
+
+def colon_fence(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A block rule for `:::`.
+
+    The plugins end a fence at the first bare marker that is long enough. Pandoc's divs nest
+    whatever their lengths, so this counts openings, and looks past code.
+    """
+
+    def text(line: int) -> str:
+        return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]].rstrip()
+
+    opening = _COLONS.match(text(start))
+    if not opening or state.is_code_block(start):
+        return False
+    if silent:
+        return True
+    depth, code, line = int(bool(opening[1])), "", start + 1
+    while depth and line < end and (state.isEmpty(line) or state.sCount[line] >= state.blkIndent):
+        if marker := _CODE_FENCE.match(text(line)):
+            if not code:
+                code = marker[1]
+            elif marker[1].startswith(code) and not marker[2]:
+                code = ""
+        elif not code and (colons := _COLONS.match(text(line))):
+            depth += 1 if colons[1] else -1
+        line += 1
+    token = state.push("colon_fence", "", 0)
+    token.info, token.markup, token.map = opening[1], ":::", [start, line]
+    token.content = state.getLines(start + 1, line - (not depth), state.sCount[start], True)
+    state.line = line
+    return True

@@ -1,0 +1,90 @@
+"""Lists the files that belong to a course."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from ..errors import N_, TooLarge
+from . import limits
+from .model import Problem
+from .text import storable
+
+_LITTER = {"__pycache__", "__MACOSX", "node_modules", "_build", "Thumbs.db", "desktop.ini"}
+_PAPERWORK = re.compile(r"licen[cs]e|copying|contributing|code.of.conduct|changelog|citation", re.I)
+
+
+def is_lesson(path: str) -> bool:
+    file = PurePosixPath(path)
+    if file.suffix.lower() == ".md":
+        return not (file.stem.isupper() and _PAPERWORK.match(file.stem))
+    return file.suffix.lower() == ".ipynb"
+
+
+def natural_order(path: str) -> list[tuple[list[str | int], str]]:
+    def key(name: str) -> list[str | int]:
+        pieces = re.split(r"(\d+)", name.casefold())
+        return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+    return [(key(name), name) for name in os.path.splitext(path)[0].split("/")]
+
+
+def list_files(root: Path, exclude: Sequence[str], problems: list[Problem]) -> dict[str, Path]:
+    """Each file's real location, by its path in the course, in the order of lessons."""
+    seen = 0
+
+    def walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:
+        nonlocal seen
+        for entry in folder.iterdir():
+            # macOS spells ü as two characters in file names, and authors type it as one.
+            path = prefix + unicodedata.normalize("NFC", entry.name)
+            if _is_ignored(path, exclude):
+                continue
+            seen += 1
+            if seen > limits.FILES:
+                message = N_("The course has more than %(limit)s files and folders.")
+                raise TooLarge("course_too_large", message, limit=limits.FILES)
+            real = Path(os.path.realpath(entry)) if entry.is_symlink() else entry
+            if real != entry and not _is_inside(real, root, exclude):
+                continue
+            try:
+                if path != storable(path):
+                    raise OSError(0, "Its name is not UTF-8")
+                if real.is_file():
+                    yield path, real
+                elif real.is_dir() and real not in above and not (real / "pyvenv.cfg").exists():
+                    yield from walk(real, path + "/", above | {real})
+            except OSError as error:
+                problems.append(unreadable(storable(path), error))
+
+    files = dict(walk(root, "", frozenset([root])))
+    return {path: files[path] for path in sorted(files, key=lambda p: (natural_order(p), p))}
+
+
+def unreadable(path: str, error: OSError) -> Problem:
+    message = f"It cannot be read: {error.strerror}."
+    return Problem(severity="error", file=path, line=None, message=message)
+
+
+def _is_inside(real: Path, root: Path, exclude: Sequence[str]) -> bool:
+    """A symlink must not bring back what is outside, hidden or excluded."""
+    if not real.is_relative_to(root):
+        return False
+    path = real.relative_to(root)
+    steps = [path, *path.parents[:-1]]
+    return not any(_is_ignored(unicodedata.normalize("NFC", str(s)), exclude) for s in steps)
+
+
+def _is_ignored(path: str, exclude: Sequence[str]) -> bool:
+    name = path.rpartition("/")[2]
+    if name.startswith((".", "~$")) or name.endswith("~") or name in _LITTER:
+        return True
+    for written in exclude:
+        pattern = unicodedata.normalize("NFC", written).removesuffix("/**").rstrip("/")
+        from_top = pattern.removeprefix(".").lstrip("/") if "/" in pattern[:2] else pattern
+        forms = (from_top, from_top.replace("**/", ""))
+        if fnmatchcase(name, pattern) or any(fnmatchcase(path, form) for form in forms):
+            return True
+    return False

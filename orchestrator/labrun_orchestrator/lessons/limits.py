@@ -1,0 +1,23 @@
+"""How much the reader takes, and the error for a file that it cannot take."""
+
+FILES = 10_000
+NOTEBOOK_BYTES = 50_000_000
+TEXT_BYTES = 2_000_000
+"""For a Markdown file, and for the sources of a notebook's cells together."""
+SETTINGS_BYTES = 100_000
+BLOCKS = 2_000
+BLANKS = 5_000
+MARKDOWN_DEPTH = 50
+HTML_DEPTH = 1_000
+MATH_LINES = 200
+HIGHLIGHTED_CHARACTERS = 50_000
+RENDERED_CHARACTERS = 100_000
+"""Markdown and LaTeX from a lab or a learner; more than this is shown as plain text."""
+
+
+class Unreadable(Exception):
+    """One file cannot be read. The message gives the cause."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line

@@ -1,0 +1,48 @@
+"""The Markdown that lessons are written in."""
+
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_core import StateCore
+from mdit_py_plugins.attrs import attrs_plugin
+from mdit_py_plugins.deflist import deflist_plugin
+from mdit_py_plugins.footnote import footnote_plugin
+from mdit_py_plugins.myst_blocks import myst_block_plugin
+from mdit_py_plugins.myst_role import myst_role_plugin
+
+from . import limits
+from .directives import Directives
+from .fences import colon_fence
+from .maths import maths_plugin
+from .passage import Passage
+
+
+def parse(passage: Passage, *, myst: bool = False) -> None:
+    """Fills in the passage's tokens. Only in MyST do lines such as `% x` and `(x)=` mean more."""
+    parser = _parser(myst)
+    passage.tokens = Directives(parser, passage).parse(passage.text)
+    state = StateCore(passage.text, parser, passage.env, passage.tokens)
+    parser.core.process(state)
+    passage.tokens = state.tokens
+
+
+@cache
+def _parser(myst: bool) -> MarkdownIt:
+    # markdown-it drops what is deeper than maxNesting in silence, so our limit must come first.
+    parser = MarkdownIt("gfm-like", {"maxNesting": limits.MARKDOWN_DEPTH + 5})
+    # Blocks are parsed beforehand, so that links and footnotes reach across directives.
+    parser.core.ruler.disable(["normalize", "block"])
+    # Otherwise setup.py and README.md are taken for host names.
+    parser.linkify.set({"fuzzy_link": False})  # type: ignore[union-attr]
+    parser.block.ruler.before(
+        "fence",
+        "colon_fence",
+        colon_fence,
+        {"alt": ["paragraph", "reference", "blockquote", "list"]},
+    )
+    parser.use(maths_plugin).use(deflist_plugin).use(myst_role_plugin)
+    parser.use(footnote_plugin, inline=False)
+    parser.use(attrs_plugin, after=("image",), allowed=("alt", "width", "height"))
+    if myst:
+        parser.use(myst_block_plugin)
+    return parser
