@@ -8,7 +8,7 @@ CODE_STUB = "# YOUR CODE HERE\nraise NotImplementedError()"
 TEXT_STUB = "YOUR ANSWER HERE"
 
 _REGIONS = "(BEGIN|END) (SOLUTION|HIDDEN TESTS|MARK SCHEME)"
-_IN_CODE = re.compile(_REGIONS)
+_IN_CODE = re.compile(rf"(?:^\W{{0,80}}|(?<![`#])(?<=\s)#+ *){_REGIONS}")
 # Prose may talk about the markers, so there one counts only on a line of its own.
 _IN_PROSE = re.compile(rf"^\W*{_REGIONS}\W*$")
 _UNFINISHED = re.compile(

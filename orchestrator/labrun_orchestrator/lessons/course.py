@@ -74,7 +74,7 @@ def read_course(
             course.files[file] = path.read_bytes()
             if path.stat().st_mode & 0o100:
                 course.executables.add(file)
-    links = Links(course, drafts, withheld)
+    links = Links(course, drafts, withheld | {SETTINGS, REQUIREMENTS})
     stored = {lesson.path: lesson for lesson in previous}
     for lesson, draft in drafts.items():
         with _as_problem(course, draft.file):

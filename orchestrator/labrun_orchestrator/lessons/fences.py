@@ -4,18 +4,14 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from markdown_it.rules_block import StateBlock
-
 from .text import load_yaml, string_at
 
 PYTHON = {"python", "python3", "py", "py3", "ipython", "ipython3"}
 SHELLS = {"bash", "sh", "shell", "console", "shell-session", "shellsession"}
 
 _DIRECTIVE = re.compile(r"\{\s*([A-Za-z][\w:-]*)\s*\}\s*(.*)")
-_ATTRIBUTE = re.compile(r"""([\w-]+)=("[^"]*"|'[^']*'|\[[^\]]*\]|[^\s,}]*)|([#.]?[\w+-]+)""")
+ATTRIBUTE = re.compile(r"""([\w-]+)=("[^"]*"|'[^']*'|\[[^\]]*\]|[^\s,}]*)|([#.]?[\w+-]+)""")
 _OPTION = re.compile(r"\s*:([\w-]+):(?:\s+(.*))?$")
-_COLONS = re.compile(r":{3,}\s*(.*)")
-_CODE_FENCE = re.compile(r"(`{3,}(?=[^`]*$)|~{3,})(.*)")
 
 
 @dataclass
@@ -40,7 +36,7 @@ def read_fence(info: str, content: str, line: int) -> Fence:
         _take_options(fence, line)
     else:
         fence = Fence("", content)
-        for key, value, word in _ATTRIBUTE.findall(info):
+        for key, value, word in ATTRIBUTE.findall(info):
             if key:
                 fence.options[key] = value.strip("\"'")
             elif word.startswith("#"):
@@ -77,35 +73,3 @@ def _take_options(fence: Fence, line: int) -> None:
             fence.options[option[1]] = option[2] or ""
             fence.option_lines += 1
     fence.body = "\n".join(lines[fence.option_lines :])
-
-
-def colon_fence(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """A block rule for `:::`.
-
-    The plugins end a fence at the first bare marker that is long enough. Pandoc's divs nest
-    whatever their lengths, so this counts openings, and looks past code.
-    """
-
-    def text(line: int) -> str:
-        return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]].rstrip()
-
-    opening = _COLONS.match(text(start))
-    if not opening or state.is_code_block(start):
-        return False
-    if silent:
-        return True
-    depth, code, line = int(bool(opening[1])), "", start + 1
-    while depth and line < end and (state.isEmpty(line) or state.sCount[line] >= state.blkIndent):
-        if marker := _CODE_FENCE.match(text(line)):
-            if not code:
-                code = marker[1]
-            elif marker[1].startswith(code) and not marker[2]:
-                code = ""
-        elif not code and (colons := _COLONS.match(text(line))):
-            depth += 1 if colons[1] else -1
-        line += 1
-    token = state.push("colon_fence", "", 0)
-    token.info, token.markup, token.map = opening[1], ":::", [start, line]
-    token.content = state.getLines(start + 1, line - (not depth), state.sCount[start], True)
-    state.line = line
-    return True

@@ -22,12 +22,12 @@ def highlight(source: str, language: str, *, class_prefix: str = "") -> str:
 
 @lru_cache(maxsize=64)
 def _lexer(language: str) -> Lexer:
+    name = "python" if language.startswith("ipython") else language
     try:
-        return get_lexer_by_name(
-            "python" if language.startswith("ipython") else language, stripnl=False
-        )
+        lexer: Lexer = get_lexer_by_name(name, stripnl=False)
     except ClassNotFound:
-        return TextLexer(stripnl=False)
+        lexer = TextLexer(stripnl=False)
+    return lexer
 
 
 @lru_cache

@@ -47,7 +47,7 @@ class Links:
                 return self._lesson(self.folders[path], "", passage, line)
         if slug(unquote(address)) in self.labels:
             return self._lesson(own, address, passage, line)
-        passage.warn(
+        passage.fault(
             line, f"The link to {unquote(address)} is broken: {self._why(address, passage)}"
         )
         return None, url

@@ -26,7 +26,7 @@ _REWRITES = [
     (r"\\DeclareMathOperator(\*?)\{(\\\w+)\}\{([^{}]*)\}", r"\\gdef\2{\\operatorname\1{\3}}"),
 ]
 _OPENING = re.compile(r"\\begin\{([A-Za-z]+\*?)\}|(\\\\?)([(\[])")
-_LOOKS_LIKE_TEX = re.compile(r"[\\^_=]")
+_LOOKS_LIKE_TEX = re.compile(r"\\[A-Za-z]{2}|=|[\w)}][_^][\w{(]")
 # "$5 and $10", "$5-$10", "5$ or 10$", "$HOME and $PATH", and a dollar before a code span.
 _NOT_MATHS = re.compile(
     r"\$\w[^$\\^={]*\s\$\w|\$\d[\d.,]*[-–/]\$\d|(?<=\d)\$\s[^$\\^_={]*\d\$|\$[^$`]*`"

@@ -111,7 +111,7 @@ def _place(cell: dict[str, Any], line_ends: list[int]) -> tuple[int, bool]:
     """The line where the cell's source starts, and whether all of it is on that line."""
     source = cell.get("source", cell.get("input"))
     strings = [s for s in (source if isinstance(source, list) else [source]) if isinstance(s, str)]
-    ends = strings[:1] + strings[-1:] or [cell.get("cell_type")]
+    ends = strings[:1] + strings[-1:] or [cell.get("cell_type", "")]
     lines = [bisect_left(line_ends, getattr(string, "offset", 0)) + 1 for string in ends]
     return lines[0], lines[0] == lines[-1]
 

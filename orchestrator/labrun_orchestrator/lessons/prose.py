@@ -200,6 +200,8 @@ def _anchor(draft: Draft, token: Token) -> None:
         name = token.info or token.content
         draft.labels.setdefault(slug(name), name)
         token.meta["id"] = draft.anchors.add(name)
+    elif token.type == "span_open" and "id" in token.attrs:
+        token.attrs["id"] = OURS + draft.anchors.add(str(token.attrs["id"]))
     elif token.type == "footnote_open":
         token.meta["anchor"] = draft.anchors.add(f"fn-{token.meta['label']}")
 

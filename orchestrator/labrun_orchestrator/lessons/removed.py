@@ -5,6 +5,7 @@ import re
 import warnings
 
 from .draft import Draft
+from .model import Block
 
 
 def drop_unneeded(draft: Draft) -> None:
@@ -12,7 +13,7 @@ def drop_unneeded(draft: Draft) -> None:
     if not removed:
         return
     later: set[str] = set()
-    kept = []
+    kept: list[Block] = []
     for block in reversed(draft.blocks):
         is_aside = id(block) in removed and block.check is None and block.solution is None
         if is_aside and (not kept or not _may_matter(block.source, later)):

@@ -12,9 +12,9 @@ from mdit_py_plugins.myst_role import myst_role_plugin
 
 from . import limits
 from .directives import Directives
-from .fences import colon_fence
 from .maths import maths_plugin
 from .passage import Passage
+from .rules import colon_fence, html_before_fence, pandoc_attributes
 
 
 def parse(passage: Passage, *, myst: bool = False) -> None:
@@ -42,7 +42,11 @@ def _parser(myst: bool) -> MarkdownIt:
     )
     parser.use(maths_plugin).use(deflist_plugin).use(myst_role_plugin)
     parser.use(footnote_plugin, inline=False)
-    parser.use(attrs_plugin, after=("image",), allowed=("alt", "width", "height"))
+    parser.use(attrs_plugin, after=(), spans=True, allowed=("id",))
+    parser.inline.ruler.before("backticks", "pandoc_attributes", pandoc_attributes)
+    parser.block.ruler.at(
+        "html_block", html_before_fence, {"alt": ["paragraph", "reference", "blockquote"]}
+    )
     if myst:
         parser.use(myst_block_plugin)
     return parser
