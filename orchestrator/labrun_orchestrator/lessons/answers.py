@@ -12,7 +12,7 @@ _IN_CODE = re.compile(rf"(?:^\W{{0,80}}|(?<![`#])(?<=\s)#+ *){_REGIONS}")
 # Prose may talk about the markers, so there one counts only on a line of its own.
 _IN_PROSE = re.compile(rf"^\W*{_REGIONS}\W*$")
 _UNFINISHED = re.compile(
-    r"^[ \t]*([\w, ]+=[ \t]*|return )?(\.\.\.|_{3,})[ \t]*(#.*)?$"
+    r"^[ \t]*+([\w, ]++=[ \t]*|return )?(\.\.\.|_{3,})[ \t]*(#.*)?$"
     r"|^[ \t]*raise NotImplementedError\b|YOUR CODE HERE",
     re.M,
 )

@@ -31,8 +31,10 @@ class Cell:
     @property
     def tags(self) -> set[str]:
         tags = tags_in(self.metadata.get("tags"))
-        # jupytext keeps the bare words after a fence's language as keys without a value.
+        # jupytext keeps the bare words after a fence's language as keys without a value, or,
+        # if they are no identifiers, all under one key.
         tags |= tags_in([key for key, value in self.metadata.items() if value is None])
+        tags |= tags_in(self.metadata.get("incorrectly_encoded_metadata"))
         if self.flag("jupyter", "source_hidden"):
             tags.add("hide-input")
         return tags
@@ -67,7 +69,8 @@ def _language(metadata: object) -> str:
     ).lower()
     kernel = string_at(metadata, "kernelspec", "name").lower().partition("-")[0]
     language = language or {"ir": "r", "julia": "julia", "bash": "bash"}.get(kernel, "")
-    return "python" if not language or "python" in language else language
+    # VS Code writes "plaintext" until a kernel has been chosen.
+    return "python" if language in ("", "plaintext") or "python" in language else language
 
 
 def _code(draft: Draft, cell: Cell, language: str, kind: Kind | None) -> None:

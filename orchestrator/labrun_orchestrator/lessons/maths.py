@@ -68,7 +68,9 @@ def _backslash_maths(state: StateInline, silent: bool) -> bool:
         return False
     environment, slashes, bracket = opening.groups()
     closing = rf"\end{{{environment}}}" if environment else slashes + {"(": ")", "[": "]"}[bracket]
-    end = state.src.find(closing, opening.end(), state.posMax)
+    end = state.src.find(
+        closing, state.pos, min(state.posMax, state.pos + limits.FORMULA_CHARACTERS)
+    )
     if end < 0:
         return False
     tex = state.src[opening.end() : end]

@@ -92,7 +92,7 @@ def _html(html: str) -> str:
     rest = _PANDAS_STYLE.sub("", html)
     # Older pandas wraps its table in a div that is styled to scroll.
     styled = 'class="dataframe"' not in rest and _STYLED.search(rest)
-    if not styled and not _NEEDS_FRAME.search(rest):
+    if not styled and not _NEEDS_FRAME.search(rest) and rest.count("<") <= limits.STRANGERS_TAGS:
         with suppress(limits.Unreadable):
             safe = Renderer(Passage(""), None).html(rest)
             return f'<div class="output-html">{safe}</div>'

@@ -18,9 +18,9 @@ from .tables import take_blanks
 from .tags import Attributes, rewrite_tags, start_tag
 from .text import string_at
 
-_HEADING_ID = re.compile(r"\s*\{\s*#([\w:.-]+)[^{}]*\}$")
+_HEADING_ID = re.compile(r"\{\s*#([\w:.-]+)[^{}]*\}$")
 _HTML_TITLE = re.compile(r"<h1\b[^<>]*>(.{1,1000}?)</h1>", re.I | re.S)
-_COMMENT = re.compile(r"(`+)[^`]*\1|<!--.*?-->", re.S)
+_COMMENT = re.compile(r"(`++)[^`]*\1|<!--.*?(?:-->|\Z)", re.S)
 
 
 def read_passage(
@@ -161,7 +161,7 @@ def _heading(draft: Draft, opening: Token, text: Token, before: Token) -> bool:
     last = text.children[-1] if text.children else None
     named = _HEADING_ID.search(last.content) if last and last.type == "text" else None
     if last and named:
-        last.content = last.content[: named.start()]
+        last.content = last.content[: named.start()].rstrip()
     words = plain_text(text)
     anchor = draft.anchors.add(named[1] if named else words)
     if before.type == "myst_target" and words:

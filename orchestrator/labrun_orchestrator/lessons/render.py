@@ -13,7 +13,7 @@ from .links import ELSEWHERE, Links
 from .maths import maths_html
 from .model import Html, Slot
 from .passage import Passage
-from .sanitise import OURS, sanitise
+from .sanitise import OURS, sanitise, sanitise_strangers
 from .tags import Attributes, rewrite_tags, start_tag
 
 _STOCK = MarkdownIt()
@@ -41,7 +41,8 @@ class Renderer:
         self.in_link = False
 
     def parts(self) -> list[Html | Slot]:
-        pieces = _SLOT.split(sanitise(self._tokens(self.passage.tokens)))
+        clean = sanitise if self.links else sanitise_strangers
+        pieces = _SLOT.split(clean(self._tokens(self.passage.tokens)))
         parts: list[Html | Slot] = []
         for number, piece in enumerate(pieces):
             if number % 2:
@@ -56,7 +57,7 @@ class Renderer:
 
     def html(self, html: str) -> str:
         """HTML that is not part of any Markdown."""
-        return sanitise(rewrite_tags(html, self._tag))
+        return sanitise_strangers(rewrite_tags(html, self._tag))
 
     def _tokens(self, tokens: Sequence[Token]) -> str:
         return "".join(self._token(tokens, index) for index in range(len(tokens)))

@@ -29,6 +29,7 @@ _INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp|svg\+xml)[;,]", re.I)
 _LINK = re.compile(r"https?://|mailto:|#|/(lessons|assets)/", re.I)
 _TAG = re.compile(r"<(/?)([a-z][^\s/<>]*)", re.I)
 _NEED_NO_END = re.compile(r"p|li|d[dt]|t[dhr]|[bh]r|img|col|input|meta|link|option|wbr")
+_FORMATTING = re.compile(r"<([abisu]|big|code|em|font|nobr|small|strike|strong|tt)\b", re.I)
 _ALERTS = {"info": "note", "success": "tip", "warning": "warning", "danger": "caution"}
 
 
@@ -42,6 +43,17 @@ def sanitise(html: str) -> str:
         attribute_filter=_attribute,
         url_schemes={"http", "https", "mailto", "data"},
     ).replace(OURS, "")
+
+
+def sanitise_strangers(html: str) -> str:
+    """Also bounds the work for HTML that is crafted to get past the count of open tags.
+
+    A parser reopens every unclosed formatting tag in each later element, so the two multiply.
+    """
+    tags = html.count("<")
+    if tags > limits.STRANGERS_TAGS or tags * len(_FORMATTING.findall(html)) > 1_000_000:
+        raise limits.Unreadable("The HTML has too many tags.")
+    return sanitise(html)
 
 
 def _attribute(tag: str, name: str, value: str) -> str | None:

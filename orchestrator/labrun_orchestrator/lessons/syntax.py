@@ -19,17 +19,19 @@ from .rules import colon_fence, html_before_fence, pandoc_attributes
 
 def parse(passage: Passage, *, myst: bool = False) -> None:
     """Fills in the passage's tokens. Only in MyST do lines such as `% x` and `(x)=` mean more."""
-    parser = _parser(myst)
-    passage.tokens = Directives(parser, passage).parse(passage.text)
+    # markdown-it drops blocks below maxNesting in silence, so our own limit must come first.
+    blocks = _parser(myst, limits.MARKDOWN_DEPTH + 5)
+    passage.tokens = Directives(blocks, passage).parse(passage.text)
+    # Within a paragraph it falls back to text, and the time for brackets grows with the limit.
+    parser = _parser(myst, limits.INLINE_DEPTH)
     state = StateCore(passage.text, parser, passage.env, passage.tokens)
     parser.core.process(state)
     passage.tokens = state.tokens
 
 
 @cache
-def _parser(myst: bool) -> MarkdownIt:
-    # markdown-it drops what is deeper than maxNesting in silence, so our limit must come first.
-    parser = MarkdownIt("gfm-like", {"maxNesting": limits.MARKDOWN_DEPTH + 5})
+def _parser(myst: bool, depth: int) -> MarkdownIt:
+    parser = MarkdownIt("gfm-like", {"maxNesting": depth})
     # Blocks are parsed beforehand, so that links and footnotes reach across directives.
     parser.core.ruler.disable(["normalize", "block"])
     # Otherwise setup.py and README.md are taken for host names.

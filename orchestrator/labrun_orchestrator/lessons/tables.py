@@ -10,7 +10,8 @@ from .markup import first_line
 from .model import Blank
 from .passage import Passage
 
-_BLANK = re.compile(r"\[\[((?:(?!\]\]\s*\[\[).)*)\]\]")
+# A matrix such as [[1, 2], [3, 4]] is no blank.
+_BLANK = re.compile(r"\[\[(?![^\[]*\][ ,]*\[)(.*)\]\]")
 # The same in a line of source: between bars, or between one bar and the line's edge.
 _IN_ROW = re.compile(
     r"(\|[^\S\n]*)\[\[(?:\\\||[^|\n])*\]\](?=[^\S\n]*(?:\||$))"
@@ -64,8 +65,8 @@ def _take(draft: Draft, passage: Passage, cell: Token, place: str, context: str)
 
 def _hide_strays(passage: Passage, paragraph: Token) -> None:
     """A slip in a table's second line makes it a paragraph, which must not show the answers."""
-    texts = [c for c in paragraph.children or [] if c.type == "text" and _IN_ROW.search(c.content)]
-    if not texts:
+    prose = re.sub("`[^`]*`", "", paragraph.content)
+    if _emptied(prose) == prose:
         return
     start, end = paragraph.map or (0, 0)
     passage.fault(
@@ -76,4 +77,4 @@ def _hide_strays(passage: Passage, paragraph: Token) -> None:
 
 
 def _emptied(text: str) -> str:
-    return _IN_ROW.sub(r"\1\2[[]]", text)
+    return _IN_ROW.sub(lambda m: m.expand(r"\1\2[[]]") if _BLANK.search(m[0]) else m[0], text)

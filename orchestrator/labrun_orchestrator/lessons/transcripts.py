@@ -2,6 +2,8 @@
 
 import re
 
+from . import limits
+
 _PYTHON_TRANSCRIPT = re.compile(r"(\s*#.*\n)*\s*(>>>(\s|$)|In ?\[\d*\]:|Traceback \(most recent)")
 _PROMPT = re.compile(r"\s*(?:\([\w.-]+\) )?(?:[\w.-]+@[\w.-]+(?::[^\s$]*)? ?)?\$(?: +|$)")
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*['\"]?([A-Za-z_]\w*)")
@@ -37,6 +39,8 @@ def split_transcript(source: str) -> tuple[str, str]:
         else:
             printed.append(line)
             continue
+        if commands[-1].count("\n") > limits.COMMAND_LINES:
+            raise limits.Unreadable(f"A command goes on for over {limits.COMMAND_LINES} lines.")
         bare = _QUOTED.sub("", commands[-1]).rstrip()
         document = _HERE_DOCUMENT.search(line) if "<<" in bare else None
         ending = document[1] if document else None
