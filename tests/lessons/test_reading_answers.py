@@ -17,6 +17,8 @@ ERROR = {"output_type": "error", "ename": "E", "evalue": "", "traceback": ["retu
         CELL + "```{solution} python\nSECRET",
         CELL + "```python solution\nSECRET\n```",
         CELL + "```{code-cell}\n:tags: [solution]\nSECRET\n```",
+        CELL + "```{code-cell}\n\n:tags: [solution]\nSECRET\n```",
+        CELL + "```{code-cell} \n--- \ntags: [solution] \n--- \nSECRET \n``` ",
         CELL + ":::{solution}\nSECRET\n```python\nSECRET\n```\n:::",
         CELL + "> - ~~~{check}\n>   SECRET\n>   ~~~",
         CELL + "<details>\n```{solution}\nSECRET\n```\n</details>",

@@ -22,7 +22,9 @@ def test_nbformats_own_notebooks_open_or_are_refused_with_a_cause():
     }
     opened = {lesson.file: lesson for lesson in course.lessons}
     assert opened.keys() == {path.name for path in folder.glob("*.ipynb")} - refused.keys()
-    assert sources(opened["test3.ipynb"])[1:] == sources(opened["test4.ipynb"])[1:]
+    old = opened["test3.ipynb"]
+    assert (old.title, sources(old)[0]) == (opened["test4.ipynb"].title, 'print("hello")')
+    assert old.blocks[0].saved_outputs == printed("hello\n")
     assert read_course(folder, max_bytes=10**6) == course
 
 

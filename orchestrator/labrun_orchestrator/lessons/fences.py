@@ -61,15 +61,17 @@ def tags_in(value: object) -> set[str]:
 
 def _take_options(fence: Fence, line: int) -> None:
     lines = fence.body.split("\n")
-    if lines[0].strip() == "---" and "---" in lines[1:]:
-        end = lines.index("---", 1)
-        options = load_yaml("\n".join(lines[1:end]), line + 2)
+    bare = [text.strip() for text in lines]
+    start = next((number for number, text in enumerate(bare) if text), 0)
+    if bare[start] == "---" and "---" in bare[start + 1 :]:
+        end = bare.index("---", start + 1)
+        options = load_yaml("\n".join(lines[start + 1 : end]), line + start + 2)
         if isinstance(options, dict):
             fence.options, fence.option_lines = options, end + 1
     else:
-        for text in lines:
+        for number, text in enumerate(lines[start:], start + 1):
             if not (option := _OPTION.match(text)):
                 break
             fence.options[option[1]] = option[2] or ""
-            fence.option_lines += 1
+            fence.option_lines = number
     fence.body = "\n".join(lines[fence.option_lines :])
