@@ -1,0 +1,77 @@
+"""A kernel's messages about one cell, turned into the run's events."""
+
+import asyncio
+
+from labrun_lab.agent.run import Run
+from labrun_lab.channels import Json
+from labrun_lab.waiting import within
+
+
+class Cell:
+    def __init__(self, run: Run, request: str) -> None:
+        self.request = request
+        self.begun = asyncio.Event()
+        self._run = run
+        self._idle = asyncio.Event()
+        self._messages = 0
+        self._clear_before_next = False
+        self._prompt: Json = {}
+        self._prompt_shown: asyncio.TimerHandle | None = None
+
+    def take(self, kind: str, content: Json) -> None:
+        self._messages += 1
+        if kind == "execute_input":
+            self.begun.set()
+        elif kind == "status" and content["execution_state"] == "idle":
+            self._idle.set()
+        elif kind == "clear_output":
+            self._clear_before_next = True
+            if not content["wait"]:
+                self._clear_if_due()
+        elif kind == "stream":
+            self._clear_if_due()
+            self._run.print(content["text"], content["name"])
+        elif kind == "update_display_data":
+            self._run.emit(_event("update", "display_data", content))
+        elif kind in ("display_data", "execute_result", "error"):
+            self._clear_if_due()
+            if kind == "error":
+                self._run.last_words = f"{content['ename']}: {content['evalue']}"[:2000]
+            self._run.emit(_event("output", kind, content))
+
+    def prompt(self, content: Json) -> None:
+        self._prompt = {"prompt": content["prompt"][:2000], "password": bool(content["password"])}
+        # Text printed just before the prompt travels on another socket, and must come first.
+        loop = asyncio.get_running_loop()
+        self._prompt_shown = loop.call_later(0.05, self._show_prompt)
+
+    def echo_answer(self, text: str) -> None:
+        if self._prompt_shown:
+            self._prompt_shown.cancel()
+        self._run.print(
+            f"{self._prompt['prompt']}{'········' if self._prompt['password'] else text}\n"
+        )
+
+    async def wait_until_idle(self) -> None:
+        """After a flood the kernel may have dropped its `idle`, so silence counts as well."""
+        if self._prompt_shown:
+            self._prompt_shown.cancel()
+        while True:
+            before = self._messages
+            if await within(3, self._idle.wait()) or self._messages == before:
+                return
+
+    def _show_prompt(self) -> None:
+        self._clear_if_due()
+        self._run.emit({"type": "prompt", **self._prompt})
+
+    def _clear_if_due(self) -> None:
+        if self._clear_before_next:
+            self._clear_before_next = False
+            self._run.emit({"type": "clear"})
+
+
+def _event(event_type: str, output_type: str, content: Json) -> Json:
+    output = {**content, "output_type": output_type}
+    display_id = (output.pop("transient", None) or {}).get("display_id")
+    return {"type": event_type, "output": output, "display_id": display_id and str(display_id)}

@@ -1,0 +1,207 @@
+"""One Jupyter kernel, and the running of cells on it."""
+
+import ast
+import asyncio
+import json
+import os
+import shutil
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from labrun_lab.agent.cell import Cell
+from labrun_lab.agent.place import RUNTIME, Place
+from labrun_lab.agent.processes import Process
+from labrun_lab.agent.run import Run
+from labrun_lab.channels import Declined, Json
+from labrun_lab.waiting import race, within
+
+if TYPE_CHECKING:
+    from jupyter_client.asynchronous.client import AsyncKernelClient
+
+_PORTS = ("shell_port", "iopub_port", "stdin_port", "control_port", "hb_port")
+_PATIENCE_AFTER_INTERRUPT = 2.5
+
+
+class Kernel:
+    """Starts before it has a lesson, so that one can wait, warm, for the first cell."""
+
+    def __init__(self, place: Place) -> None:
+        self.id = os.urandom(8).hex()
+        self.packages = place.packages
+        self.used_at = time.monotonic()
+        self.at_prompt = False
+        self._folder = RUNTIME / f"kernel-{self.id}"
+        self._folder.mkdir()
+        self._turn = asyncio.Lock()
+        self._cell: Cell | None = None
+        self._replies: dict[str, asyncio.Future[Json]] = {}
+        self._ready = asyncio.Event()
+        self._settled = False
+        self._ended_on_request = False
+        connection = self._write_connection_file()
+        # Not in the home: a learner's `random.py` must not keep the kernel from starting.
+        command = ["python3", "-m", "labrun_lab.kernel", "-f", str(self._folder / "link")]
+        self.process = Process(command, self._folder, place.environment())
+        self._life = asyncio.create_task(self._live(connection))
+
+    @property
+    def working(self) -> bool:
+        return self._turn.locked() and not self.at_prompt
+
+    @property
+    def disposable(self) -> bool:
+        return not self._turn.locked()
+
+    def close(self, *, on_request: bool = False) -> None:
+        self._ended_on_request |= on_request
+        self.process.kill_session()
+
+    async def wait_until_ready(self) -> None:
+        await race(self._ready.wait(), self.process.wait())
+
+    async def run(self, run: Run) -> None:
+        async with self._turn:
+            self.used_at = time.monotonic()
+            run.result["kernel"] = self.id
+            await race(self._execute(run), self.process.wait(), self._stop_when_wanted(run))
+            self._cell, self.at_prompt = None, False
+        if "exit_code" in run.result:
+            return
+        if self._ended_on_request:
+            run.stop_wanted.set()
+        if not run.stop_wanted.is_set():
+            raise Declined("kernel_died")
+
+    async def complete(self, code: str, cursor: int) -> Json:
+        if self._turn.locked() or not self._ready.is_set():
+            return {"matches": [], "start": cursor}
+        reply = await self._reply(self._client.complete(code, cursor))
+        return {"matches": reply["matches"][:200], "start": reply["cursor_start"]}
+
+    async def _execute(self, run: Run) -> None:
+        await self._ready.wait()
+        if not self._settled:
+            await self._call("settle", str(run.place.folder()), run.place.language)
+            self._settled = True
+        if run.stop_wanted.is_set():
+            return
+        request = self._client.execute(run.source, allow_stdin=True, stop_on_error=False)
+        self._cell = cell = Cell(run, request)
+        run.answer = lambda text: self._answer(cell, text)
+        reply = await self._reply(request)
+        await cell.wait_until_idle()
+        run.result["execution_count"] = reply.get("execution_count")
+        for payload in reply.get("payload", []):
+            if payload["source"] == "page":  # What `name?` shows.
+                cell.take("display_data", {"data": payload["data"], "metadata": {}})
+        if reply["status"] == "ok" and run.check:
+            run.result["check"] = await self._call("check", run.check)
+        run.result["exit_code"] = 0 if reply["status"] == "ok" else 1
+
+    async def _call(self, function: str, *arguments: str) -> Any:
+        """Calls into `labrun_lab.kernel.calls`, past the kernel's history and namespace."""
+        expression = (
+            f"__import__('labrun_lab.kernel.calls').kernel.calls.{function}(*{arguments!r})"
+        )
+        request = self._client.execute("", silent=True, user_expressions={"result": expression})
+        result = (await self._reply(request))["user_expressions"]["result"]
+        if result["status"] != "ok":
+            return None
+        return json.loads(ast.literal_eval(result["data"]["text/plain"]))
+
+    async def _reply(self, request: str) -> Json:
+        self._replies[request] = reply = asyncio.get_running_loop().create_future()
+        try:
+            return await reply
+        finally:
+            del self._replies[request]
+
+    def _answer(self, cell: Cell, text: str) -> None:
+        if cell is self._cell and self.at_prompt:
+            self.at_prompt = False
+            cell.echo_answer(text)
+            self._client.input(text)
+
+    async def _stop_when_wanted(self, run: Run) -> None:
+        await run.stop_wanted.wait()
+        if self._cell is None:
+            return
+        # The kernel ignores an interrupt that arrives just before the cell begins.
+        await within(1, self._cell.begun.wait())
+        await asyncio.sleep(0.02)
+        self.process.signal_group(signal.SIGINT)
+        await asyncio.sleep(_PATIENCE_AFTER_INTERRUPT)
+        run.result["reason"] = "kernel_restarted"
+        self.close()
+        await self.process.wait()
+
+    def _write_connection_file(self) -> Json:
+        connection = {
+            "transport": "ipc",
+            "ip": str(self._folder / "socket"),
+            "key": os.urandom(16).hex(),
+            "signature_scheme": "hmac-sha256",
+            **{port: number for number, port in enumerate(_PORTS, start=1)},
+        }
+        (self._folder / "link").write_text(json.dumps(connection))
+        return connection
+
+    async def _live(self, connection: Json) -> None:
+        self._client = client = _connect(connection)
+        try:
+            await race(
+                self.process.wait(),
+                self._listen(client.get_iopub_msg, self._on_broadcast),
+                self._listen(client.get_shell_msg, self._on_reply),
+                self._listen(client.get_stdin_msg, self._on_prompt),
+                self._greet(),
+            )
+        finally:
+            self.close()
+            client.stop_channels()
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def _greet(self) -> None:
+        # Only a broadcast proves that the subscription is live, and that no output will be lost.
+        while not self._ready.is_set():
+            await self._reply(self._client.kernel_info())
+            await within(0.02, self._ready.wait())
+        await self.process.wait()
+
+    @staticmethod
+    async def _listen(receive: Callable[[], Awaitable[Json]], take: Callable[[Json], None]) -> None:
+        while True:
+            take(await receive())
+            await asyncio.sleep(0)  # A flood must leave time for Stop.
+
+    def _on_broadcast(self, message: Json) -> None:
+        if message["msg_type"] == "status" and message["parent_header"]:
+            self._ready.set()
+        if self._cell and message["parent_header"].get("msg_id") == self._cell.request:
+            self._cell.take(message["msg_type"], message["content"])
+
+    def _on_reply(self, message: Json) -> None:
+        reply = self._replies.get(message["parent_header"].get("msg_id"))
+        if reply and not reply.done():
+            reply.set_result(message["content"])
+
+    def _on_prompt(self, message: Json) -> None:
+        if self._cell:
+            self.at_prompt = True
+            self._cell.prompt(message["content"])
+
+
+def _connect(connection: Json) -> "AsyncKernelClient":
+    # Imported late: a lab that only runs commands saves the memory, and the kernel starts meanwhile.
+    import zmq
+    import zmq.asyncio
+    from jupyter_client.asynchronous.client import AsyncKernelClient
+
+    context = zmq.asyncio.Context.instance()
+    context.setsockopt(zmq.RECONNECT_IVL, 10)
+    client = AsyncKernelClient(context=context)
+    client.load_connection_info(connection)
+    client.start_channels(hb=False, control=False)
+    return client

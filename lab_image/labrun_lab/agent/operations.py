@@ -1,0 +1,96 @@
+"""Everything that the worker may ask of a lab."""
+
+import time
+
+from labrun_lab.agent import files, usage
+from labrun_lab.agent.jupyterlab import JupyterLab
+from labrun_lab.agent.place import Place
+from labrun_lab.agent.runs import Runs
+from labrun_lab.agent.terminal import Terminal
+from labrun_lab.agent.workbench import Workbench
+from labrun_lab.channels import Channel, Json, Operation, parse_json
+from labrun_lab.waiting import race, within
+
+_KEYS, _ORDER = b"k", b"o"
+
+
+class Agent:
+    def __init__(self) -> None:
+        self._workbench = Workbench()
+        self._sampled = (time.monotonic(), usage.cpu_seconds())
+        self.operations: dict[str, Operation] = {
+            "status": self.status,
+            "run": Runs(self._workbench).serve,
+            "terminal": self.terminal,
+            "free_terminal": self.free_terminal,
+            "warm": self.warm,
+            "end_kernel": self.end_kernel,
+            "complete": self.complete,
+            "deliver": files.deliver,
+            "list": files.list_folder,
+            "read": files.read,
+            "write": files.write,
+            "delete": files.delete,
+            "archive": files.archive,
+            "jupyterlab": JupyterLab().tunnel,
+        }
+
+    async def status(self, _: Channel, request: Json) -> Json:
+        then, used = self._sampled
+        self._sampled = now, using = time.monotonic(), usage.cpu_seconds()
+        return {
+            "working": self._workbench.working,
+            "cpu": max(0.0, (using - used) / max(now - then, 1)),
+            "memory": usage.memory(),
+            "disk": usage.disk(),
+        }
+
+    async def terminal(self, channel: Channel, request: Json) -> None:
+        """Out goes the screen. In come keys and sizes, told apart by their first byte."""
+        terminal = self._workbench.terminal(Place(**request["place"]))
+
+        async def show() -> None:
+            async for data in terminal.screen.follow(terminal.place.notice("cut")):
+                await channel.send(data)
+
+        terminal.viewers += 1
+        try:
+            await terminal.open()
+            if request["warm"] and not self._workbench.live_kernel(terminal.place):
+                self._workbench.spare_kernel(terminal.place)
+            await race(show(), self._take_keys(channel, terminal))
+        finally:
+            terminal.viewers -= 1
+
+    async def _take_keys(self, channel: Channel, terminal: Terminal) -> None:
+        async for message in channel:
+            if message[:1] == _KEYS:
+                await terminal.type(message[1:])
+            elif message[:1] == _ORDER:
+                size = parse_json(message[1:])
+                terminal.resize((size["rows"], size["columns"]))
+
+    async def free_terminal(self, _: Channel, request: Json) -> Json:
+        await self._workbench.terminal(Place(**request["place"])).free()
+        return {}
+
+    async def warm(self, _: Channel, request: Json) -> Json:
+        await self._workbench.spare_kernel(Place(**request["place"])).wait_until_ready()
+        return {}
+
+    async def end_kernel(self, _: Channel, request: Json) -> Json:
+        place = Place(**request["place"])
+        self._workbench.end_kernel(place)
+        self._workbench.spare_kernel(place)
+        return {}
+
+    async def complete(self, channel: Channel, request: Json) -> None:
+        place = Place(**request["place"])
+        kernel = self._workbench.live_kernel(place) or self._workbench.spare_kernel(place)
+
+        async def answer() -> None:
+            await kernel.wait_until_ready()
+            await channel.send_json(await kernel.complete(request["code"], request["cursor"]))
+
+        if not await within(8, answer()):
+            await channel.send_json({"matches": [], "start": request["cursor"]})

@@ -1,0 +1,50 @@
+"""What a terminal has shown lately, for any number of viewers."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+_KEPT = 256 * 1024
+_CHUNK = 64 * 1024
+_CANCEL_ESCAPE = b"\x18\x1b[0m"
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+        self._end = 0
+        self._changed = asyncio.Event()
+
+    def write(self, data: bytes) -> None:
+        self._bytes += data
+        self._end += len(data)
+        del self._bytes[:-_KEPT]
+        self._changed.set()
+
+    def say(self, notice: str) -> None:
+        self.write(_aside(notice))
+
+    async def follow(self, cut_notice: str) -> AsyncIterator[bytes]:
+        """First the past, as one piece, then what comes.
+
+        A slow viewer skips ahead, so that it never holds up the program.
+        """
+        position = self._end
+        yield bytes(self._bytes)
+        while True:
+            while position == self._end:
+                self._changed.clear()
+                await self._changed.wait()
+            if self._end - position > len(self._bytes):
+                position = self._end - _CHUNK
+                yield _CANCEL_ESCAPE + _aside(cut_notice)
+                continue
+            start = len(self._bytes) - (self._end - position)
+            chunk = bytes(self._bytes[start : start + _CHUNK])
+            position += len(chunk)
+            yield chunk
+            if len(chunk) > 1024:
+                await asyncio.sleep(0.03)  # A flood is paced to what a browser can draw.
+
+
+def _aside(notice: str) -> bytes:
+    return f"\r\n\x1b[33m{notice}\x1b[0m\r\n".encode()

@@ -1,0 +1,234 @@
+"""A lesson's terminal: the learner types into it, and Run enters commands into it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from labrun_lab.agent.place import Place
+from labrun_lab.agent.plain_text import PlainText
+from labrun_lab.agent.processes import all_pids
+from labrun_lab.agent.run import Run
+from labrun_lab.agent.screen import Screen
+from labrun_lab.agent.shell import Shell
+from labrun_lab.channels import Declined
+from labrun_lab.waiting import race, within
+
+_ENTER_RUN = b' eval "$__labrun_run"'
+_INTERRUPTED = 130
+
+
+class Terminal:
+    """Outlives its shells: when one ends, the next key or run starts another."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.screen = Screen()
+        self.used_at = time.monotonic()
+        self.viewers = 0
+        self._size = (24, 100)
+        self._shell: Shell | None = None
+        self._keyboard = asyncio.Lock()
+        self._turn = asyncio.Lock()
+        self._typed = False
+        self._typed_interrupt = False
+        self._sink: Callable[[bytes], None] = self.screen.write
+        self._expected: dict[str, Callable[[int], None]] = {}
+
+    @property
+    def working(self) -> bool:
+        return self._shell is not None and not self._shell.waits_for_keys()
+
+    @property
+    def disposable(self) -> bool:
+        idle = self._shell is None or not self._shell.alive or self._shell.at_prompt()
+        return idle and not self._turn.locked()
+
+    async def open(self) -> None:
+        async with self._keyboard:
+            await self._live_shell()
+
+    def move(self, place: Place) -> None:
+        """A shell cannot take on a course's new packages, so an idle one makes way."""
+        if place.packages != self.place.packages:
+            if not self.disposable:
+                return
+            self.close()
+            self._shell = None
+        self.place = place
+
+    def close(self) -> None:
+        if self._shell:
+            self._shell.abandon()
+
+    async def type(self, keys: bytes) -> None:
+        async with self._keyboard:
+            shell = await self._live_shell()
+            self._typed = True
+            self._typed_interrupt |= b"\x03" in keys
+            self.used_at = time.monotonic()
+            shell.type(keys)
+
+    def resize(self, size: tuple[int, int]) -> None:
+        self._size = size
+        if self._shell and self._shell.alive:
+            self._shell.resize(size)
+
+    async def free(self) -> None:
+        """Ends the program that the learner started by hand."""
+        if shell := self._shell:
+            shell.interrupt()
+            if not await self._reaches_prompt(shell, 0.7):
+                shell.kill_foreground()
+                await self._reaches_prompt(shell, 0.7)
+
+    async def run(self, run: Run) -> None:
+        async with self._turn:
+            self.used_at = time.monotonic()
+            try:
+                await self._run(run)
+            finally:
+                self._sink, self._expected = self.screen.write, {}
+
+    async def _run(self, run: Run) -> None:
+        ended: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        async with self._keyboard:
+            shell = await self._idle_shell()
+            earlier_processes = all_pids()
+            self._typed_interrupt = False
+            await self._enter(shell, run, ended)
+        run.answer = lambda text: self._answer(shell, text)
+        await race(asyncio.shield(ended), run.stop_wanted.wait(), _notice_prompts(shell, run))
+        if not ended.done():
+            await self._stop(shell, ended, earlier_processes)
+        run.result["exit_code"] = await ended
+        if self._typed_interrupt and ended.result() == _INTERRUPTED:
+            run.stop_wanted.set()
+
+    async def _enter(self, shell: Shell, run: Run, ended: asyncio.Future[int]) -> None:
+        """Has the shell evaluate the source, while the screen shows it as if it were typed."""
+        text = PlainText()
+        echo = bytearray()
+        begun = asyncio.Event()
+
+        def record(data: bytes) -> None:
+            self.screen.write(data)
+            run.print(text.feed(data))
+
+        def begin(_: int) -> None:
+            # The prompt itself may have arrived only after our keys were typed.
+            self.screen.write(bytes(echo[: max(0, echo.find(_ENTER_RUN[:5]))]))
+            shown = PlainText().feed(run.source.strip("\n").encode(), final=True)
+            self.screen.write(shown.replace("\n", "\r\n").encode() + b"\x1b[?2004l\r\n")
+            self._sink, self._expected = record, dict.fromkeys(("end", "prompt", "exit"), end)
+            begun.set()
+
+        def end(status: int) -> None:
+            run.print(text.feed(b"", final=True))
+            if run.last_words and not run.last_words.endswith("\n"):
+                self.screen.write(b"\r\n")
+            self._sink, self._expected = self.screen.write, {}
+            ended.set_result(status)
+            begun.set()
+
+        shell.command_file.write_text(run.source.replace("\r\n", "\n"))
+        self._sink, self._expected = echo.extend, {"begin": begin, "exit": end}
+        shell.type(_ENTER_RUN + b"\n")
+        if not await within(10, begun.wait()):
+            raise Declined("terminal_busy")
+
+    def _answer(self, shell: Shell, text: str) -> None:
+        self._typed = True
+        shell.type(text.encode() + b"\r")
+
+    async def _stop(self, shell: Shell, ended: asyncio.Future[int], spare: frozenset[int]) -> None:
+        shell.skip_rest_of_run()
+        shell.interrupt()
+        await within(1, asyncio.shield(ended))
+        shell.process.kill_session(spare)
+        if not await within(1, asyncio.shield(ended)):
+            shell.process.kill_session()
+
+    async def _idle_shell(self) -> Shell:
+        shell = await self._live_shell()
+        # With nothing typed since our last run, the shell can only be on its way to the prompt.
+        if not await self._reaches_prompt(shell, 0.5 if self._typed else 5):
+            if shell.alive:
+                raise Declined("terminal_busy")
+            return await self._idle_shell()
+        if self._typed:
+            await self._clear_line(shell)
+        return shell
+
+    async def _clear_line(self, shell: Shell) -> None:
+        """An interrupt is the one thing that also leaves a search or an open quote."""
+        fresh = asyncio.Event()
+
+        def redraw(_: int) -> None:
+            self._sink = self.screen.write
+            self.screen.write(b"\r\x1b[K")
+            fresh.set()
+
+        self._sink, self._expected = lambda data: None, {"prompt": redraw}
+        shell.interrupt()
+        if not await within(0.5, fresh.wait()):
+            shell.type(b"\x05\x15")  # The learner has trapped the interrupt: erase by keys.
+        await self._reaches_prompt(shell, 2)
+        self._typed = False
+
+    async def _live_shell(self) -> Shell:
+        if self._shell and self._shell.alive:
+            return self._shell
+        self.close()
+        if shell := await self._start_shell(5, read_learners_bashrc=True):
+            return shell
+        self.screen.say(self.place.notice("bashrc"))
+        if shell := await self._start_shell(30, read_learners_bashrc=False):
+            return shell
+        raise Declined("terminal_failed")
+
+    async def _start_shell(self, patience: float, *, read_learners_bashrc: bool) -> Shell | None:
+        settled = asyncio.Event()
+        self._expected = dict.fromkeys(("prompt", "exit"), lambda _: settled.set())
+        self._typed = False
+        self._shell = shell = Shell(
+            self.place,
+            self._size,
+            self._on_output,
+            self._on_mark,
+            read_learners_bashrc=read_learners_bashrc,
+        )
+        if await within(patience, settled.wait()) and shell.alive:
+            return shell
+        shell.abandon()
+        return None
+
+    async def _reaches_prompt(self, shell: Shell, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not shell.at_prompt():
+            if not shell.alive or time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.002)
+        return True
+
+    def _on_output(self, data: bytes) -> None:
+        if data:
+            self._sink(data)
+
+    def _on_mark(self, name: str, status: int) -> None:
+        expected = self._expected.get(name)
+        if expected:
+            expected(status)
+        if name == "exit" and not self._keyboard.locked():
+            self.screen.say(self.place.notice("shell_ended"))
+
+
+async def _notice_prompts(shell: Shell, run: Run) -> None:
+    """Says so when a command has fallen silent and waits for keys."""
+    announced = None
+    while True:
+        before = run.log.last
+        await asyncio.sleep(0.7)
+        if announced != run.log.last == before and shell.waits_for_keys():
+            asked = run.last_words.rpartition("\n")[2]
+            run.emit({"type": "prompt", "prompt": asked, "password": False})
+            announced = run.log.last

@@ -1,0 +1,19 @@
+import asyncio
+import shutil
+
+from labrun_lab.channels import Operation, serve
+from labrun_lab.keeper import homes
+
+_OPERATIONS: dict[str, Operation] = {
+    "lend": homes.lend,
+    "delete": homes.delete,
+    "measure": homes.measure,
+    "list": homes.list_homes,
+    "export": homes.export,
+    "import": homes.take_in,
+}
+
+for leftovers in (homes.LINKS, homes.SCRATCH):
+    shutil.rmtree(leftovers, ignore_errors=True)
+    leftovers.mkdir()
+asyncio.run(serve(_OPERATIONS, abandoned_after=120))

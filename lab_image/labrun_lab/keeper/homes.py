@@ -1,0 +1,187 @@
+"""The keeper's operations."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import shutil
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from labrun_lab.channels import Channel, Declined, Json, log
+from labrun_lab.keeper import loop
+
+HOMES = Path("/homes")
+LINKS = HOMES / ".links"
+SCRATCH = HOMES / ".scratch"
+_LEARNER = 1000
+_CHUNK = 256 * 1024
+
+
+def _find(home: str) -> Path | None:
+    return next((path for path in (HOMES / f"{home}.img", HOMES / home) if path.exists()), None)
+
+
+async def _call(*command: object, worst: int = 0, error: str = "fault") -> None:
+    process = await asyncio.create_subprocess_exec(
+        *map(str, command),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+    )
+    output, _ = await process.communicate()
+    if not 0 <= (process.returncode or 0) <= worst:
+        log(f"{command[0]}: {output.decode(errors='replace')}")
+        raise Declined(error)
+
+
+@contextlib.asynccontextmanager
+async def _scratch() -> AsyncIterator[Path]:
+    """A folder on the homes' file system, so that what is finished there moves in whole."""
+    (folder := SCRATCH / os.urandom(8).hex()).mkdir()
+    try:
+        yield folder
+    finally:
+        await _call("rm", "-rf", folder)
+
+
+async def _make(home: str, size: int | None) -> Path:
+    if size is None:
+        (folder := HOMES / home).mkdir(mode=0o755)
+        os.chown(folder, _LEARNER, _LEARNER)
+        return folder
+    with (image := SCRATCH / f"{home}.img").open("wb") as file:
+        file.truncate(size)
+    await _call(
+        *("mkfs.ext4", "-q", "-b", loop.BLOCK_SIZE, "-i", 16384, "-m0", "-O", "^resize_inode"),
+        *("-J", "size=16" if size >= 2**27 else "size=4"),
+        *("-E", f"assume_storage_prezeroed=1,root_owner={_LEARNER}:{_LEARNER}", image),
+    )
+    await _call("debugfs", "-w", "-R", "rmdir lost+found", image)
+    return image.rename(HOMES / image.name)
+
+
+async def _lock(image: int) -> None:
+    # The device of a lab that has just stopped takes a moment to let go.
+    for _ in range(500):
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(image, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        await asyncio.sleep(0.02)
+    raise Declined("home_in_use")
+
+
+async def lend(channel: Channel, request: Json) -> Json:
+    """Makes a home mountable, at a path that exists only until the worker speaks again.
+
+    Loop numbers are reused, so a container that named a device directly could, started again,
+    mount somebody else's home.
+    """
+    home, size = request["home"], request["size"]
+    path = _find(home)
+    if path is None and not request["create"]:
+        raise Declined("home_missing")
+    fresh = path is None
+    path = path or await _make(home, size)
+    if path.is_dir():
+        await channel.send_json({"path": path.name, "type": "folder"})
+        await channel.receive()
+        return {}
+    with contextlib.ExitStack() as undo:
+        undo.callback(os.close, image := os.open(path, os.O_RDWR))
+        await _lock(image)
+        if not fresh:
+            await _mend_and_grow(path, size)
+        try:
+            device, handle = loop.attach(image)
+        except OSError as error:
+            log(f"no loop device: {error}")
+            raise Declined("no_loop_device") from error
+        undo.callback(os.close, handle)
+        (link := LINKS / request["launch"]).symlink_to(device)
+        undo.callback(link.unlink)
+        await channel.send_json({"path": str(link.relative_to(HOMES)), "type": "ext4"})
+        await channel.receive()
+    return {}
+
+
+async def _mend_and_grow(image: Path, size: int | None) -> None:
+    growing = size is not None and size > image.stat().st_size
+    await _call("e2fsck", "-fp" if growing else "-p", image, worst=3, error="home_damaged")
+    if growing and size:
+        await _call("resize2fs", image, f"{size // 1024}K", error="home_damaged")
+
+
+async def delete(_: Channel, request: Json) -> Json:
+    if path := _find(request["home"]):
+        await _call("rm", "-rf", path)
+    return {}
+
+
+async def measure(_: Channel, request: Json) -> Json:
+    """The engine's machine, which under Docker Desktop is not the worker's."""
+    lines = Path("/proc/meminfo").read_text().splitlines()
+    memory = {line.split(":")[0]: int(line.split()[1]) * 1024 for line in lines}
+    disk = shutil.disk_usage(HOMES)
+    return {
+        "memory_total": memory["MemTotal"],
+        "memory_free": memory["MemAvailable"],
+        "disk_total": disk.total,
+        "disk_free": disk.free,
+        "cpus": os.cpu_count(),
+    }
+
+
+async def list_homes(_: Channel, request: Json) -> Json:
+    return {"homes": [name.removesuffix(".img") for name in os.listdir(HOMES) if name[0] != "."]}
+
+
+async def export(channel: Channel, request: Json) -> None:
+    """Copies a home, says so, and sends the copy as a tar.gz. Its lab must be paused till then."""
+    if (path := _find(request["home"])) is None:
+        raise Declined("home_missing")
+    async with _scratch() as scratch:
+        if request["in_use"]:
+            await _call("sync")
+        copy = scratch / ("home" + path.suffix)
+        await _call("cp", "-a", "--sparse=always", "--reflink=auto", path, copy)
+        await channel.send_json({})
+        tar = await asyncio.create_subprocess_exec(
+            *(
+                "tar",
+                "-c",
+                "--sparse",
+                "--numeric-owner",
+                "-I",
+                "gzip -1",
+                "-C",
+                scratch,
+                copy.name,
+            ),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+        )
+        assert tar.stdout
+        try:
+            while chunk := await tar.stdout.read(_CHUNK):
+                await channel.send(chunk)
+            if await tar.wait():
+                raise Declined("fault")
+        finally:
+            if tar.returncode is None:
+                tar.kill()
+
+
+async def take_in(channel: Channel, request: Json) -> Json:
+    """The reverse of `export`: messages up to an empty one. It never replaces a home."""
+    if _find(request["home"]):
+        raise Declined("home_exists")
+    async with _scratch() as scratch:
+        with (packed := scratch / "packed").open("wb") as file:
+            while chunk := await channel.receive():
+                file.write(chunk)
+        await _call("tar", "-xz", "--numeric-owner", "-C", scratch, "-f", packed)
+        (home,) = scratch.glob("home*")
+        home.rename(HOMES / (request["home"] + home.suffix))
+    await _call("sync", "-f", HOMES)
+    return {}

@@ -1,0 +1,38 @@
+"""Loop devices that go away by themselves."""
+
+import errno
+import fcntl
+import os
+import stat
+import struct
+from pathlib import Path
+
+_GET_FREE = 0x4C82
+_CONFIGURE = 0x4C0A
+_AUTOCLEAR, _DIRECT_IO = 4, 16
+_MAJOR = 7
+BLOCK_SIZE = 4096
+
+
+def attach(image: int) -> tuple[str, int]:
+    """Puts an open file behind a loop device, and gives the device's path and a handle on it.
+
+    The device is freed once that handle is closed and nothing has it mounted. Until then it
+    keeps the file open, and so keeps any `flock` on it.
+    """
+    configuration = struct.pack("=II52xI240x", image, BLOCK_SIZE, _AUTOCLEAR | _DIRECT_IO)
+    with open("/dev/loop-control", "rb") as control:
+        while True:
+            number = fcntl.ioctl(control, _GET_FREE)
+            device = Path(f"/dev/loop{number}")
+            if not device.exists():  # A container's /dev does not get the host's new nodes.
+                os.mknod(device, stat.S_IFBLK | 0o600, os.makedev(_MAJOR, number))
+            handle = os.open(device, os.O_RDWR)
+            try:
+                fcntl.ioctl(handle, _CONFIGURE, configuration)
+            except OSError as error:
+                os.close(handle)
+                if error.errno != errno.EBUSY:  # Somebody else took this number first.
+                    raise
+            else:
+                return str(device), handle

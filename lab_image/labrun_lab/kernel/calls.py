@@ -1,0 +1,19 @@
+"""What the agent asks of a kernel between cells. Each call answers in JSON."""
+
+import json
+import os
+
+from IPython.core.getipython import get_ipython
+
+from labrun_lab.kernel import checks
+
+
+def settle(folder: str, language: str) -> str:
+    """Gives a warm kernel its lesson."""
+    os.chdir(folder)
+    os.environ.update(PWD=folder, LABRUN_WORKDIR=folder, LABRUN_LANGUAGE=language)
+    return json.dumps(None)
+
+
+def check(source: str) -> str:
+    return json.dumps(checks.judge(source, get_ipython().user_ns))
