@@ -62,5 +62,7 @@ def split(source: str, stub: str, *, prose: bool = False) -> Split:
 
 
 def leaves_work(source: str) -> bool:
-    last = source.rstrip().rpartition("\n")[2].lstrip()
-    return not last or last.startswith("#") or bool(_UNFINISHED.search(source))
+    *_, before, last = ("", *map(str.lstrip, source.rstrip().split("\n")))
+    # A comment straight after the printed result is a remark on it, and asks for no code.
+    asks = last.startswith("#") and not before.startswith("print(")
+    return not last or asks or bool(_UNFINISHED.search(source))

@@ -1,0 +1,87 @@
+"""Sessions, stored on the server as hashes."""
+
+import secrets
+import time
+
+from sqlalchemy import bindparam, delete, select, update
+
+from labrun_orchestrator.accounts import tokens
+from labrun_orchestrator.accounts.credentials import hash_token
+from labrun_orchestrator.bus import Bus
+from labrun_orchestrator.errors import N_, Forbidden
+from labrun_orchestrator.settings import DAY
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Account, SignIn
+
+REMEMBERED = 30 * DAY
+# Browsers that restore their tabs keep session cookies too, so the server ends these as well.
+UNREMEMBERED = 12 * 3600
+
+_FIND = (
+    select(Account, SignIn.parent)
+    .join(SignIn)
+    .where(SignIn.token_hash == bindparam("token_hash"), SignIn.expires_at > bindparam("now"))
+    .where(~Account.disabled)
+)
+
+
+class Sessions:
+    def __init__(self, database: Database, bus: Bus) -> None:
+        self._database = database
+        self._bus = bus
+
+    def open(self, account: Account, *, remember: bool = False) -> str:
+        token = secrets.token_urlsafe(32)
+        expires_at = time.time() + (REMEMBERED if remember else UNREMEMBERED)
+        with self._database.write() as session:
+            session.add(
+                SignIn(token_hash=hash_token(token), account_id=account.id, expires_at=expires_at)
+            )
+        return token
+
+    def account(self, token: str | None, *, on_lab_host: bool = False) -> Account | None:
+        """A session is good on the host name that it was made for, and not on the other."""
+        if not token:
+            return None
+        now = time.time()
+        with self._database.read() as session:
+            found = session.execute(_FIND, {"token_hash": hash_token(token), "now": now}).first()
+        if found is None or (found.parent is not None) != on_lab_host:
+            return None
+        account: Account = found.Account
+        if now - account.seen_at > 3600:
+            self._database.change(update(Account).filter_by(id=account.id).values(seen_at=now))
+        return account
+
+    def close(self, account: Account, token: str) -> None:
+        self._database.change(delete(SignIn).filter_by(token_hash=hash_token(token)))
+        self._bus.wake(account.id, "session")
+
+    def close_all(self, account_id: str) -> None:
+        self._database.change(delete(SignIn).filter_by(account_id=account_id))
+        self._bus.wake(account_id, "session")
+
+    def issue_ticket(self, account: Account, token: str, challenge: str) -> str:
+        """A way into the lab host name, for the one browser whose secret hashes to `challenge`."""
+        with self._database.write() as session:
+            return tokens.issue(
+                session, "ticket", account.id, parent=hash_token(token), challenge=challenge
+            )
+
+    def redeem_ticket(self, ticket: str, browser_secret: str) -> str:
+        token = secrets.token_urlsafe(32)
+        with self._database.write() as session:
+            details = tokens.redeem(session, "ticket", ticket).details
+            parent = session.get(SignIn, details["parent"])
+            if parent is None or details["challenge"] != hash_token(browser_secret):
+                raise Forbidden("bad_ticket", N_("This link was made for another browser."))
+            session.execute(delete(SignIn).filter_by(parent=parent.token_hash))
+            session.add(
+                SignIn(
+                    token_hash=hash_token(token),
+                    account_id=parent.account_id,
+                    parent=parent.token_hash,
+                    expires_at=parent.expires_at,
+                )
+            )
+        return token

@@ -1,0 +1,117 @@
+"""What an administrator can do. The console, the API and the command line all come here, so
+every action is in the audit log."""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import update
+
+from labrun_orchestrator.accounts.roster import Role
+from labrun_orchestrator.accounts.signup import Policy
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.archives import unpack_course
+from labrun_orchestrator.courses.catalogue import StoredCourse
+from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.labs.limits import Overrides
+from labrun_orchestrator.storage.tables import Account, AuditEntry, Lab, Version
+
+LabAction = Literal["start", "stop", "restart", "reset", "restore", "delete"]
+AccountAction = Literal["disable", "enable", "delete"]
+
+
+class Administration:
+    def __init__(self, core: Core, actor: str) -> None:
+        self._core = core
+        self._actor = actor
+
+    def record(self, action: str, subject: str) -> None:
+        with self._core.database.write() as session:
+            session.add(AuditEntry(actor=self._actor, action=action, subject=subject))
+
+    def owner_of(self, lab_id: str) -> Account:
+        with self._core.database.read() as session:
+            lab = session.get(Lab, lab_id)
+        if lab is None or lab.account_id is None:
+            raise NotFound
+        return self._core.roster.get(lab.account_id)
+
+    def act_on_lab(self, owner: Account, action: LabAction) -> None:
+        labs = self._core.labs
+        actions: dict[LabAction, Callable[[str], None]] = {
+            "start": labs.start,
+            "stop": partial(labs.stop, reason="admin"),
+            "restart": partial(labs.stop, reason="admin", restart=True),
+            "reset": labs.reset,
+            "restore": labs.restore,
+            "delete": labs.delete,
+        }
+        actions[action](owner.id)
+        self.record(f"lab.{action}", owner.email)
+
+    def act_on_account(self, account: Account, action: AccountAction) -> None:
+        if action == "delete":
+            self._core.roster.delete(account.id)
+        else:
+            self._core.roster.set_disabled(account.id, action == "disable")
+        self.record(f"account.{action}", account.email)
+
+    def remove_inactive(self, days: int) -> int:
+        inactive = self._core.roster.inactive(days)
+        for account in inactive:
+            self.act_on_account(account, "delete")
+        return len(inactive)
+
+    def set_role(self, account: Account, role: Role) -> None:
+        self._core.roster.set_role(account.id, role)
+        self.record("account.role", f"{account.email}: {role}")
+
+    def set_limits(self, account: Account, overrides: Overrides) -> None:
+        """They hold from the lab's next start. A home grows, and never shrinks."""
+        limits = overrides.model_dump(exclude_none=True)
+        self._core.database.change(update(Account).filter_by(id=account.id).values(limits=limits))
+        self.record("account.limits", f"{account.email}: {limits or 'default'}")
+
+    def reset_link(self, account: Account) -> str:
+        self.record("account.reset_link", account.email)
+        return self._core.access.reset_link(account.id)
+
+    def set_signup(self, policy: Policy) -> None:
+        self._core.database.set_option("signup", policy.model_dump())
+        self.record("signup.policy", " ".join([policy.mode, *policy.domains]))
+
+    def invitation_link(self) -> str:
+        self.record("signup.invitation", "")
+        return self._core.signup.invitation_link()
+
+    def set_page(self, name: Literal["imprint", "privacy"], markdown: str) -> None:
+        pages = self._core.database.option("pages")
+        self._core.database.set_option("pages", pages | {name: markdown})
+        self.record("page.edit", name)
+
+    def drain(self, id_or_name: str, draining: bool) -> None:
+        host = self._core.hosts.get(id_or_name)
+        self._core.hosts.drain(host.id, draining)
+        self.record("host.drain" if draining else "host.resume", host.name)
+
+    def add_course(self, source: Path, name: str | None, *, publish: bool) -> StoredCourse:
+        """From a folder or a zip file. One that is not published at once is checked first."""
+        library = self._core.library
+        with tempfile.TemporaryDirectory(prefix="labrun-course-") as scratch:
+            folder = unpack_course(source, Path(scratch)) if source.is_file() else source
+            course = library.add(folder, name=name, publish=publish)
+        if not publish:
+            unchecked = update(Version).filter_by(id=course.version.id)
+            self._core.database.change(unchecked.values(check_state="wanted", findings=[]))
+        self.record("course.add", f"{course.name} {course.version.id}")
+        return course
+
+    def publish_course(self, name: str, version_id: str) -> None:
+        self._core.library.publish(name, version_id)
+        self.record("course.publish", f"{name} {version_id}")
+
+    def remove_course(self, name: str) -> None:
+        self._core.library.remove(name)
+        self.record("course.remove", name)

@@ -1,0 +1,3 @@
+from labrun_orchestrator.cli import main
+
+main()

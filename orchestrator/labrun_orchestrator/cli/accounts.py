@@ -1,0 +1,168 @@
+"""`labrun admin ...` and `labrun account ...`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from pydantic import ValidationError
+
+from labrun_orchestrator import installation
+from labrun_orchestrator.accounts.roster import Role
+from labrun_orchestrator.accounts.signup import Policy
+from labrun_orchestrator.admin.actions import Administration
+from labrun_orchestrator.admin.overview import AccountQuery, Overview, Paging
+from labrun_orchestrator.cli.terminal import (
+    ACTOR,
+    DataDir,
+    Yes,
+    confirm,
+    connect,
+    moment,
+    say,
+    table,
+)
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.errors import Conflict, NotFound, SetupError
+from labrun_orchestrator.settings import load_settings
+from labrun_orchestrator.storage import schema
+from labrun_orchestrator.storage.tables import Account
+
+app = typer.Typer(help="Manage accounts, and who may sign up.", no_args_is_help=True)
+admin = typer.Typer(help="Make administrators, and see what they did.", no_args_is_help=True)
+
+Search = Annotated[str, typer.Argument(help="Part of an address.")]
+PageNumber = Annotated[int, typer.Option(min=1, max=1_000_000, help="Of 200 rows.")]
+
+
+def find(core: Core, email: str) -> Account:
+    try:
+        return core.roster.get(email)
+    except NotFound:
+        raise SetupError(f"There is no account {email}. See `labrun account list`.") from None
+
+
+@admin.command()
+def create(
+    email: str,
+    password_stdin: Annotated[bool, typer.Option("--password-stdin")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Make an administrator. This works before the first start too."""
+    settings = load_settings(data_dir=data_dir)
+    if password_stdin:
+        password = sys.stdin.readline().rstrip("\r\n")
+    else:
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+    installation.create(settings.data_dir)
+    core = Core(settings)
+    schema.migrate(core.database)
+    try:
+        account = core.signup.create_admin(email, password)
+    except Conflict:
+        raise SetupError(
+            f"{email} has an account already. Use `labrun account role {email} admin`."
+        ) from None
+    Administration(core, ACTOR).record("admin.create", account.email)
+    say(f"{account.email} is an administrator.")
+
+
+@admin.command()
+def audit(search: Search = "", page: PageNumber = 1, data_dir: DataDir = None) -> None:
+    """Show the audit log, newest first."""
+    entries = Overview(connect(data_dir).database).audit(Paging(search=search, page=page, size=200))
+    table(
+        ("When", "Who", "What", "Subject"),
+        ((moment(each.at), each.actor, each.action, each.subject) for each in entries.items),
+    )
+
+
+@admin.command()
+def page(name: Literal["imprint", "privacy"], markdown: Path, data_dir: DataDir = None) -> None:
+    """Set the imprint or the privacy page from a Markdown file."""
+    try:
+        text = markdown.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise SetupError(f"Cannot read {markdown}: {error}. Name a UTF-8 text file.") from None
+    Administration(connect(data_dir), ACTOR).set_page(name, text)
+
+
+@app.command("list")
+def list_accounts(search: Search = "", page: PageNumber = 1, data_dir: DataDir = None) -> None:
+    """Show accounts, newest first."""
+    wanted = AccountQuery(search=search, page=page, size=200)
+    table(
+        ("E-mail", "Role", "Last seen", "Disabled"),
+        (
+            (each.email, each.role, moment(each.seen_at), "yes" if each.disabled else "")
+            for each in Overview(connect(data_dir).database).accounts(wanted).items
+        ),
+    )
+
+
+@app.command()
+def disable(email: str, data_dir: DataDir = None) -> None:
+    """End an account's sessions and its lab, and keep it out. Its files stay."""
+    core = connect(data_dir)
+    Administration(core, ACTOR).act_on_account(find(core, email), "disable")
+
+
+@app.command()
+def enable(email: str, data_dir: DataDir = None) -> None:
+    """Let a disabled account in again."""
+    core = connect(data_dir)
+    Administration(core, ACTOR).act_on_account(find(core, email), "enable")
+
+
+@app.command()
+def delete(email: str, yes: Yes = False, data_dir: DataDir = None) -> None:
+    """Delete an account with its files, runs and work."""
+    core = connect(data_dir)
+    account = find(core, email)
+    confirm(f"This deletes the files, runs and work of {account.email} for good.", yes)
+    Administration(core, ACTOR).act_on_account(account, "delete")
+
+
+@app.command()
+def prune(
+    days: Annotated[int, typer.Option(min=1)], yes: Yes = False, data_dir: DataDir = None
+) -> None:
+    """Delete the learners who have not been seen for so many days."""
+    core = connect(data_dir)
+    count = len(core.roster.inactive(days))
+    confirm(f"This deletes {count} accounts with their files, runs and work for good.", yes)
+    say(f"Deleted accounts: {Administration(core, ACTOR).remove_inactive(days)}")
+
+
+@app.command()
+def role(email: str, role: Role, data_dir: DataDir = None) -> None:
+    """Make somebody a learner, a teacher or an administrator."""
+    core = connect(data_dir)
+    Administration(core, ACTOR).set_role(find(core, email), role)
+
+
+@app.command()
+def reset_link(email: str, data_dir: DataDir = None) -> None:
+    """Print a link with which its holder chooses the account's password."""
+    core = connect(data_dir)
+    say(Administration(core, ACTOR).reset_link(find(core, email)))
+
+
+@app.command()
+def signup(
+    mode: Literal["open", "domains", "invitation", "closed"],
+    domains: Annotated[list[str] | None, typer.Argument()] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Set who may sign up."""
+    try:
+        policy = Policy(mode=mode, domains=domains or [])
+    except ValidationError:
+        raise SetupError("Name one or more domains, such as school.example.") from None
+    Administration(connect(data_dir), ACTOR).set_signup(policy)
+
+
+@app.command()
+def invite(data_dir: DataDir = None) -> None:
+    """Print a sign-up link that any number of people can use for two weeks."""
+    say(Administration(connect(data_dir), ACTOR).invitation_link())

@@ -1,0 +1,64 @@
+"""`labrun check`"""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labrun_orchestrator import installation
+from labrun_orchestrator.cli import local
+from labrun_orchestrator.cli.courses import wait_for_packages
+from labrun_orchestrator.cli.terminal import progress, say
+from labrun_orchestrator.courses.checker import run_course
+from labrun_orchestrator.courses.library import max_course_bytes
+from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.lessons.course import read_course
+from labrun_orchestrator.lessons.model import Problem
+from labrun_orchestrator.settings import Settings, load_settings
+
+app = typer.Typer()
+
+
+@app.command()
+def check(
+    course_dir: Path,
+    no_run: Annotated[bool, typer.Option("--no-run", help="Only read; needs no Docker.")] = False,
+) -> None:
+    """Read every lesson and run every block in a real lab. Exit with 1 on a fault."""
+    settings = load_settings()
+    course = read_course(course_dir, max_bytes=max_course_bytes(settings))
+    problems = course.problems + ([] if no_run else _run(settings, course_dir))
+    say("Files that learners will receive:" + ("" if course.files else " none"))
+    for path, content in course.files.items():
+        say(f"  {path} ({len(content):,} bytes)")
+    for problem in sorted(problems, key=lambda each: (each.file, each.line or 0)):
+        say(problem)
+    errors = sum(problem.severity == "error" for problem in problems)
+    blocks = sum(len(lesson.blocks) for lesson in course.lessons)
+    say(
+        f"Lessons: {len(course.lessons)}. Blocks {'read' if no_run else 'run'}: {blocks}. "
+        f"Errors: {errors}. Warnings: {len(problems) - errors}."
+    )
+    raise typer.Exit(1 if errors else 0)
+
+
+def _run(settings: Settings, folder: Path) -> list[Problem]:
+    """In an installation of its own, with the operator's limits, which is gone afterwards."""
+    with tempfile.TemporaryDirectory(prefix="labrun-check-") as scratch:
+        apart = {"data_dir": Path(scratch), "spare_labs": 0, "worker_bind": "127.0.0.1"}
+        unset = dict.fromkeys(("database_url", "redis_url", "worker_address", "backup_hours"))
+        settings = settings.model_copy(update=apart | unset | {"worker_port": 0})
+        installation.create(settings.data_dir)
+        engine = Engine(installation.load(settings))
+        try:
+            with local.running(settings) as platform:
+                course = platform.core.library.add(folder)
+                platform.start("labrun_worker")
+                platform.wait_until_ready(web=False)
+                if failure := wait_for_packages(platform.core, course):
+                    return [failure]
+                with progress("Running") as show:
+                    return run_course(platform.core, course, show)
+        finally:
+            engine.remove_everything(volumes=True)

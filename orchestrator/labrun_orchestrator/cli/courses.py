@@ -1,0 +1,94 @@
+"""`labrun course ...`"""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labrun_orchestrator.admin.actions import Administration
+from labrun_orchestrator.cli.terminal import (
+    ACTOR,
+    DataDir,
+    connect,
+    moment,
+    progress,
+    report_course,
+    say,
+    table,
+)
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import StoredCourse
+from labrun_orchestrator.courses.checker import build_problem
+from labrun_orchestrator.errors import NotFound, SetupError
+from labrun_orchestrator.lessons.model import Problem
+
+app = typer.Typer(help="Manage the courses of a running server.", no_args_is_help=True)
+
+
+@app.command()
+def add(
+    course_dir: Annotated[Path, typer.Argument(help="A folder, or a zip file.")],
+    name: Annotated[str | None, typer.Option(show_default="the folder's name")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Store a course, or a new version of one, and publish it."""
+    core = connect(data_dir)
+    course = Administration(core, ACTOR).add_course(course_dir, name, publish=True)
+    report_course(course)
+    if failure := wait_for_packages(core, course):
+        raise SetupError(f"{failure} Correct it, and add the course again.")
+
+
+@app.command("list")
+def list_courses(
+    versions: Annotated[bool, typer.Option("--versions", help="Unpublished ones too.")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Show the published courses."""
+    core = connect(data_dir)
+    table(
+        ("Course", "Title", "Version", "Added", "Published"),
+        (
+            (each.course, each.title, each.id, moment(each.created_at), "yes" if shown else "no")
+            for each, shown in core.library.versions()
+            if shown or versions
+        ),
+    )
+
+
+@app.command()
+def publish(name: str, version: str, data_dir: DataDir = None) -> None:
+    """Show learners another stored version, such as an earlier one."""
+    try:
+        Administration(connect(data_dir), ACTOR).publish_course(name, version)
+    except NotFound:
+        raise SetupError("There is no such version. See `labrun course list --versions`.") from None
+
+
+@app.command()
+def remove(name: str, data_dir: DataDir = None) -> None:
+    """Take a course off the site. Learners keep their files and their work."""
+    try:
+        Administration(connect(data_dir), ACTOR).remove_course(name)
+    except NotFound:
+        raise SetupError(f"There is no course {name}. See `labrun course list`.") from None
+    say(f"{name} is no longer shown.")
+
+
+def wait_for_packages(core: Core, course: StoredCourse) -> Problem | None:
+    """Until every host that is up has built them, or one has failed."""
+    shown = None
+    with progress("Installing the course's packages") as show:
+        while course.version.requirements and core.hosts.serving():
+            builds = {build.host_id: build for build in core.library.builds(course.version)}
+            for build in builds.values():
+                if build.state == "failed":
+                    return build_problem(build.log)
+                if build.state == "building" and build.log and build.log != shown:
+                    show((shown := build.log).splitlines()[-1])
+            hosts = core.hosts.serving()
+            if all(host.id in builds and builds[host.id].state == "built" for host in hosts):
+                break
+            time.sleep(0.3)
+    return None

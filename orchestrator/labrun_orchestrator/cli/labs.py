@@ -1,0 +1,95 @@
+"""`labrun lab ...`"""
+
+from typing import Annotated
+
+import typer
+
+from labrun_orchestrator.admin.actions import Administration, LabAction
+from labrun_orchestrator.admin.overview import LabQuery, LabSort, Overview
+from labrun_orchestrator.cli.accounts import PageNumber, Search, find
+from labrun_orchestrator.cli.terminal import (
+    ACTOR,
+    DataDir,
+    Yes,
+    confirm,
+    connect,
+    moment,
+    say,
+    table,
+)
+from labrun_orchestrator.labs.limits import Overrides
+from labrun_orchestrator.settings import MB
+
+app = typer.Typer(help="Manage learners' labs, named by e-mail address.", no_args_is_help=True)
+
+_ACTIONS: dict[LabAction, tuple[str, str | None]] = {
+    "start": ("Start labs.", None),
+    "stop": ("Stop labs. Files are kept.", None),
+    "restart": ("Stop labs and start them again.", None),
+    "reset": ("Give labs an empty home.", "This sets aside all files of"),
+    "restore": ("Swap homes with those from before the last reset.", None),
+    "delete": ("Delete labs with their homes.", "This deletes, for good, all files of"),
+}
+
+
+@app.command("list")
+def list_labs(
+    search: Search = "", sort: LabSort = "active", page: PageNumber = 1, data_dir: DataDir = None
+) -> None:
+    """Show labs, and what they use and run."""
+    wanted = LabQuery(search=search, sort=sort, page=page, size=200)
+    table(
+        ("Owner", "State", "Host", "CPU", "Memory MB", "Disk MB", "Active", "Running"),
+        (
+            (
+                *(lab.email, lab.state, lab.host, f"{lab.cpu:.0%}", lab.memory // MB),
+                *(lab.disk // MB, moment(lab.active_at), (lab.running or "")[:40]),
+            )
+            for lab in Overview(connect(data_dir).database).labs(wanted).items
+        ),
+    )
+
+
+@app.command()
+def log(email: str, data_dir: DataDir = None) -> None:
+    """Show a lab's log and its recent runs."""
+    core = connect(data_dir)
+    account, overview = find(core, email), Overview(core.database)
+    for event in reversed(overview.lab_log(core.labs.status(account.id).id or "")):
+        say(f"{moment(event.at)} {event.kind} {event.text}".rstrip())
+    table(
+        ("Run", "Status", "Reason", "Lesson", "Source"),
+        (
+            (moment(run.created_at), run.status, run.reason, run.lesson, run.source[:60])
+            for run in reversed(overview.recent_runs(account.id))
+        ),
+    )
+
+
+@app.command()
+def limits(
+    email: str,
+    memory_mb: Annotated[int | None, typer.Option(min=128, max=2**20)] = None,
+    cpus: Annotated[float | None, typer.Option(min=0.1, max=1024)] = None,
+    home_mb: Annotated[int | None, typer.Option(min=32, max=2**20)] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Set one learner's limits, from their lab's next start. Those left out are the default."""
+    core = connect(data_dir)
+    overrides = Overrides(memory_mb=memory_mb, cpus=cpus, home_mb=home_mb)
+    Administration(core, ACTOR).set_limits(find(core, email), overrides)
+
+
+def _add_action(action: LabAction, description: str, loss: str | None) -> None:
+    @app.command(action, help=description)
+    def act(emails: list[str], yes: Yes = False, data_dir: DataDir = None) -> None:
+        core = connect(data_dir)
+        owners = [find(core, email) for email in emails]
+        if loss:
+            confirm(f"{loss} {', '.join(owner.email for owner in owners)}.", yes)
+        for owner in owners:
+            Administration(core, ACTOR).act_on_lab(owner, action)
+
+
+for _action, (_description, _loss) in _ACTIONS.items():
+    _add_action(_action, _description, _loss)

@@ -1,0 +1,145 @@
+"""A whole installation as child processes of this one, with a Redis container of its own."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from docker.errors import APIError, ImageNotFound
+
+from labrun_orchestrator import installation
+from labrun_orchestrator.cli.terminal import progress
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.engine import specifications
+from labrun_orchestrator.engine.engine import Engine, EngineError
+from labrun_orchestrator.engine.image import ensure_image
+from labrun_orchestrator.errors import SetupError
+from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.storage import schema
+
+_START_SECONDS = 180
+
+
+class Local:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, package: str) -> None:
+        given = self.core.settings.model_dump(exclude_none=True) | {"log_format": "plain"}
+        environment = {key: value for key, value in os.environ.items() if key[:7] != "LABRUN_"}
+        environment |= {f"LABRUN_{name.upper()}": str(value) for name, value in given.items()}
+        self._children[package] = subprocess.Popen(
+            [sys.executable, "-P", "-m", package], env=environment, stdin=subprocess.DEVNULL
+        )
+
+    def wait_until_ready(self, *, web: bool) -> None:
+        began = time.time()
+        while not (self._worker_ready(began) and (not web or _answers(self.core.settings))):
+            if any(child.poll() is not None for child in self._children.values()):
+                sys.exit(1)  # It has said why.
+            if time.time() - began > _START_SECONDS:
+                raise SetupError("The worker did not get ready. Check that Docker is responsive.")
+            time.sleep(0.1)
+
+    def revive(self) -> None:
+        for package, child in list(self._children.items()):
+            if child.poll() is not None:
+                self.start(package)
+
+    def stop(self) -> None:
+        for child in self._children.values():
+            child.terminate()
+        for child in self._children.values():
+            try:
+                child.wait(10)
+            except subprocess.TimeoutExpired:
+                child.kill()
+
+    def _worker_ready(self, since: float) -> bool:
+        return any(host.ready and host.task_at > since for host in self.core.hosts.all())
+
+
+@contextlib.contextmanager
+def running(settings: Settings) -> Iterator[Local]:
+    """On leaving, also by a signal, nothing of it runs any more. Its files and homes stay."""
+    installation.create(settings.data_dir)
+    with exclusively(settings.data_dir):
+        identity = installation.load(settings)
+        engine = Engine(identity)
+        with progress("Building the lab image, once") as show:
+            ensure_image(engine, settings, show)
+        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(ending, _leave)
+        with contextlib.ExitStack() as undo:
+            undo.callback(_remove_containers, engine)
+            if settings.redis_url is None:
+                _start_redis(engine, settings.data_dir, identity.redis_password)
+            local = Local(Core(settings))
+            schema.migrate(local.core.database)
+            undo.callback(local.core.labs.stop_all)
+            undo.callback(local.stop)
+            yield local
+
+
+@contextlib.contextmanager
+def exclusively(folder: Path) -> Iterator[None]:
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(
+                f"labrun is already running on {folder}. Stop it, or name another --data-dir."
+            ) from None
+        yield
+
+
+def _leave(number: int, _: object) -> None:
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.SIG_IGN)  # A second Ctrl-C must not cut the tidying short.
+    raise Interrupted(number)
+
+
+class Interrupted(SystemExit):
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+
+
+def _remove_containers(engine: Engine) -> None:
+    with contextlib.suppress(*EngineError):
+        engine.remove_everything(volumes=False)
+
+
+def _start_redis(engine: Engine, folder: Path, password: str) -> None:
+    # A fixed port, unlike one that Docker picks, is the same after a restart of the engine.
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    redis = specifications.redis(password, port)
+    try:
+        try:
+            engine.api.inspect_image(redis["Image"])
+        except ImageNotFound:
+            with progress("Fetching Redis, once"):
+                engine.client.images.pull(redis["Image"])
+        engine.remove(engine.name("redis"))
+        engine.start(engine.name("redis"), "redis", redis)
+    except APIError as error:
+        raise SetupError(
+            f"Redis could not be started: {error.explanation}. "
+            "Check Docker, or name a server of your own in LABRUN_REDIS_URL."
+        ) from None
+    (folder / installation.REDIS_ADDRESS).write_text(f"127.0.0.1:{port}")
+
+
+def _answers(settings: Settings) -> bool:
+    try:
+        socket.create_connection((settings.bind, settings.port), timeout=1).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,108 @@
+"""`labrun up` and `labrun destroy`."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import watchfiles
+
+from labrun_orchestrator import installation
+from labrun_orchestrator.cli import local
+from labrun_orchestrator.cli.terminal import DataDir, Yes, confirm, report_course, say
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses import folders
+from labrun_orchestrator.courses.checker import build_problem
+from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.errors import Refusal, SetupError
+from labrun_orchestrator.settings import Settings, load_settings
+from labrun_orchestrator.startup import announce, require_free_port
+
+app = typer.Typer()
+
+
+@app.command()
+def up(
+    course_dirs: Annotated[list[Path] | None, typer.Argument(metavar="[COURSE_DIR]...")] = None,
+    port: Annotated[int | None, typer.Option(show_default="8000")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Run everything on this machine, until Ctrl-C. With no course given, show the samples."""
+    settings = load_settings(port=port, data_dir=data_dir)
+    courses = _courses(course_dirs or [], settings)
+    require_free_port(settings)
+    with contextlib.suppress(local.Interrupted), local.running(settings) as platform:
+        for name, folder in courses.items():
+            try:
+                report_course(folders.load(platform.core, name, folder))
+            except Refusal as refusal:
+                if course_dirs:
+                    raise
+                say(f"Course {name} was not loaded: {refusal}")
+        folders.withdraw_others(platform.core, courses)
+        platform.start("labrun_worker")
+        platform.start("labrun_web")
+        platform.wait_until_ready(web=True)
+        announce(platform.core)
+        _watch(platform, courses, settings.data_dir.resolve())
+
+
+@app.command()
+def destroy(yes: Yes = False, data_dir: DataDir = None) -> None:
+    """Remove this installation's containers, volumes and data, and nobody else's."""
+    settings = load_settings(data_dir=data_dir)
+    folder = settings.data_dir
+    if not installation.exists(folder):
+        say(f"There is no installation in {folder}.")
+        return
+    confirm(f"This deletes every account and every learner's files of {folder}.", yes)
+    with local.exclusively(folder):
+        Engine(installation.load(settings)).remove_everything(volumes=True)
+        installation.remove(folder)
+    say("The installation is gone.")
+
+
+def _courses(given: list[Path], settings: Settings) -> dict[str, Path]:
+    if not given:
+        return folders.courses_in(settings.courses or folders.SAMPLES)
+    courses: dict[str, Path] = {}
+    for folder in given:
+        if not folder.is_dir():
+            raise SetupError(f"{folder} is not a folder. Name the folder that holds the lessons.")
+        if courses.setdefault(folder.resolve().name, folder).resolve() != folder.resolve():
+            raise SetupError(f"Two courses are called {folder.resolve().name}. Rename one folder.")
+    return courses
+
+
+def _watch(platform: local.Local, courses: dict[str, Path], data_dir: Path) -> None:
+    """Reloads a course when its author saves, and starts a process again if it has died."""
+    roots = {name: folder.resolve() for name, folder in courses.items()}
+    builds: dict[str, str] = {}
+    for changes in watchfiles.watch(
+        *(roots.values() or [data_dir]), rust_timeout=1000, yield_on_timeout=True, debounce=500
+    ):
+        platform.revive()
+        changed = [Path(path) for _, path in changes if not Path(path).is_relative_to(data_dir)]
+        for name, root in roots.items():
+            if any(path.is_relative_to(root) for path in changed):
+                try:
+                    report_course(folders.load(platform.core, name, root))
+                except (Refusal, OSError) as error:
+                    say(f"Course {name} stays as it was: {error}")
+        _report_builds(platform.core, builds)
+
+
+def _report_builds(core: Core, said: dict[str, str]) -> None:
+    for course in core.catalogue.courses(signed_in=True):
+        for build in core.library.builds(course.version):
+            if build.state == "building":
+                news = "installing its packages. " + "".join(build.log.splitlines()[-1:])
+            else:
+                news = (
+                    "its packages are ready"
+                    if build.state == "built"
+                    else str(build_problem(build.log))
+                )
+            if said.get(course.name) != news:
+                said[course.name] = news
+                say(f"Course {course.name}: {news}")

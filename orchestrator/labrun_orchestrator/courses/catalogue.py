@@ -1,0 +1,98 @@
+"""Reading stored courses. A version never changes, so each is parsed once per process."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select
+
+from labrun_orchestrator.errors import N_, NotFound, SignInNeeded
+from labrun_orchestrator.lessons.model import Lesson
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Blob, Course, Version, VersionFile, VersionLesson
+
+_PUBLISHED = select(Course.version_id).where(Course.name == bindparam("name"))
+
+
+def requirements_digest(requirements: str) -> str:
+    return hashlib.sha256(requirements.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, eq=False)
+class StoredCourse:
+    version: Version
+    lessons: dict[str, Lesson]
+    """By id, in order."""
+    files: dict[str, VersionFile]
+    """By their path in a learner's home."""
+
+    @property
+    def name(self) -> str:
+        return self.version.course
+
+    def lesson(self, lesson_id: str) -> "StoredLesson":
+        if lesson_id not in self.lessons:
+            raise NotFound
+        return StoredLesson(lesson_id, self, self.lessons[lesson_id])
+
+
+@dataclass(frozen=True)
+class StoredLesson:
+    id: str
+    course: StoredCourse
+    content: Lesson
+
+    @property
+    def language(self) -> str | None:
+        return self.content.language or self.course.version.language
+
+    @property
+    def workdir(self) -> str:
+        """Relative to the home."""
+        return f"{self.course.name}/{self.content.workdir}".rstrip("/")
+
+
+class Catalogue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.version = functools.lru_cache(maxsize=256)(self._load)
+
+    def courses(self, *, signed_in: bool) -> list[StoredCourse]:
+        with self._database.read() as session:
+            ids = session.scalars(select(Course.version_id).order_by(Course.name)).all()
+        published = [self.version(version_id) for version_id in ids if version_id]
+        return [each for each in published if signed_in or each.version.visibility == "public"]
+
+    def course(self, name: str, *, signed_in: bool) -> StoredCourse:
+        with self._database.read() as session:
+            version_id = session.scalar(_PUBLISHED, {"name": name})
+        if version_id is None:
+            raise NotFound
+        course = self.version(version_id)
+        if not signed_in and course.version.visibility != "public":
+            raise SignInNeeded("sign_in_needed", N_("Please sign in first."))
+        return course
+
+    def lesson(self, lesson_id: str, *, signed_in: bool = True) -> StoredLesson:
+        return self.course(lesson_id.partition("/")[0], signed_in=signed_in).lesson(lesson_id)
+
+    def asset(self, course: StoredCourse, sha256: str) -> bytes:
+        with self._database.read() as session:
+            if session.get(VersionFile, (course.version.id, "asset", sha256)) is None:
+                raise NotFound
+        return self.blob(sha256)
+
+    def blob(self, sha256: str) -> bytes:
+        with self._database.read() as session:
+            return session.get_one(Blob, sha256).content
+
+    def _load(self, version_id: str) -> StoredCourse:
+        documents = select(VersionLesson.document).filter_by(version_id=version_id)
+        data = select(VersionFile).filter_by(version_id=version_id, role="data")
+        with self._database.read() as session:
+            if (version := session.get(Version, version_id)) is None:
+                raise NotFound
+            stored = session.scalars(documents.order_by(VersionLesson.position)).all()
+            files = {f"{version.course}/{file.path}": file for file in session.scalars(data)}
+        lessons = [Lesson.model_validate_json(document) for document in stored]
+        return StoredCourse(version, {f"{version.course}/{it.path}": it for it in lessons}, files)

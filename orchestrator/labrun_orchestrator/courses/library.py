@@ -1,0 +1,130 @@
+"""Taking courses in, by version, and choosing the one that learners see."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, requirements_digest
+from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.lessons import model
+from labrun_orchestrator.lessons.course import read_course
+from labrun_orchestrator.settings import MB, Settings
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import (
+    Blob,
+    Course,
+    PackageBuild,
+    Version,
+    VersionFile,
+    VersionLesson,
+    new_id,
+)
+
+KEPT_VERSIONS = 10
+MAX_COURSE = 500 * MB
+
+
+def max_course_bytes(settings: Settings) -> int:
+    """Half a home, so that the learner still has room to work."""
+    return min(settings.home_mb * MB // 2, MAX_COURSE)
+
+
+class Library:
+    def __init__(self, settings: Settings, database: Database, catalogue: Catalogue) -> None:
+        self._database = database
+        self._catalogue = catalogue
+        self.max_bytes = max_course_bytes(settings)
+
+    def add(self, folder: Path, *, name: str | None = None, publish: bool = True) -> StoredCourse:
+        """Stores a folder as a new version, unless a stored one is just the same."""
+        name = name or folder.resolve().name
+        previous = self._known_lessons(name)
+        course = read_course(folder, name=name, max_bytes=self.max_bytes, previous=previous)
+        with self._database.write() as session:
+            session.execute(self._database.upsert(Course).values(name=name).on_conflict_do_nothing())
+            row = session.get_one(Course, name, with_for_update=True)
+            version_id = self._store(session, course)
+            if publish:
+                row.version_id = version_id
+                # Adding a course again is how its author asks for another try.
+                digest = requirements_digest(course.requirements or "")
+                session.execute(delete(PackageBuild).filter_by(digest=digest, state="failed"))
+            _prune(session, row, version_id)
+        return self._catalogue.version(version_id)
+
+    def versions(self) -> list[tuple[Version, bool]]:
+        """Each with whether it is the published one, newest first within a course."""
+        query = select(Version, Course.version_id).join(Course)
+        with self._database.read() as session:
+            rows = session.execute(query.order_by(Version.course, Version.created_at.desc()))
+            return [(version, version.id == published) for version, published in rows]
+
+    def publish(self, name: str, version_id: str) -> None:
+        exists = select(Version.id).filter_by(id=version_id, course=name).exists()
+        chosen = update(Course).filter_by(name=name).where(exists).values(version_id=version_id)
+        if not self._database.change(chosen):
+            raise NotFound
+
+    def remove(self, name: str) -> None:
+        """Takes a course off the site. Its versions stay, and with them its blocks' ids."""
+        if not self._database.change(update(Course).filter_by(name=name).values(version_id=None)):
+            raise NotFound
+
+    def builds(self, version: Version) -> list[PackageBuild]:
+        if not version.requirements:
+            return []
+        digest = requirements_digest(version.requirements)
+        with self._database.read() as session:
+            return list(session.scalars(select(PackageBuild).filter_by(digest=digest)))
+
+    def _known_lessons(self, name: str) -> list[model.Lesson]:
+        """Each lesson as it last was, so ids outlive a version in which the file was broken."""
+        versions = [each for each in self.versions() if each[0].course == name]
+        known: dict[str, model.Lesson] = {}
+        for version, _ in sorted(versions, key=lambda each: not each[1]):
+            known = self._catalogue.version(version.id).lessons | known
+        return list(known.values())
+
+    def _store(self, session: Session, course: model.Course) -> str:
+        documents = [lesson.model_dump_json() for lesson in course.lessons]
+        digests = {path: hashlib.sha256(data).hexdigest() for path, data in course.files.items()}
+        files = [("data", path, sha, path in course.executables) for path, sha in digests.items()]
+        files += [("asset", sha, sha, False) for sha in course.assets]
+        about = {
+            "course": course.name,
+            "title": course.title,
+            "language": course.language,
+            "visibility": course.visibility,
+            "requirements": course.requirements,
+            "problems": [problem.model_dump() for problem in course.problems],
+        }
+        digest = hashlib.sha256(json.dumps([about, documents, sorted(files)]).encode()).hexdigest()
+        if same := session.scalar(select(Version.id).filter_by(course=course.name, digest=digest)):
+            return same
+
+        session.add(version := Version(id=new_id(), digest=digest, **about))
+        blobs = course.assets | {digests[path]: data for path, data in course.files.items()}
+        for sha, content in blobs.items():
+            # The lock keeps the sweep of unused blobs off one that is about to be used again.
+            if not session.scalar(select(Blob.sha256).filter_by(sha256=sha).with_for_update()):
+                insert = self._database.upsert(Blob).values(sha256=sha, content=content)
+                session.execute(insert.on_conflict_do_nothing())
+        session.flush()
+        session.add_all(
+            VersionLesson(version_id=version.id, position=position, document=document)
+            for position, document in enumerate(documents)
+        )
+        session.add_all(
+            VersionFile(version_id=version.id, role=role, path=path, sha256=sha, executable=runs)
+            for role, path, sha, runs in files
+        )
+        return version.id
+
+
+def _prune(session: Session, course: Course, newest: str) -> None:
+    versions = select(Version.id).filter_by(course=course.name).order_by(Version.created_at.desc())
+    old = set(session.scalars(versions.offset(KEPT_VERSIONS))) - {course.version_id, newest}
+    session.execute(delete(Version).where(Version.id.in_(old)))

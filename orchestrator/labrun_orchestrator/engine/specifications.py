@@ -1,0 +1,161 @@
+"""What each of our containers may do, in the Engine API's own terms. Nothing here calls Docker."""
+
+import math
+from typing import Any
+
+from labrun_orchestrator.labs.limits import Limits
+from labrun_orchestrator.settings import MB
+
+_LEARNER = "1000:1000"
+_PATH = "/opt/labrun/offline:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
+
+# The link is the attach stream: it stays open between workers, and nothing of it is logged.
+_LINKED = {"OpenStdin": True, "StdinOnce": False, "Tty": False, "Entrypoint": [""]}
+_CONFINED = {
+    "NetworkMode": "none",
+    "ReadonlyRootfs": True,
+    "CapDrop": ["ALL"],
+    "SecurityOpt": ["no-new-privileges"],
+    "LogConfig": {"Type": "none"},
+    # No restart policy: only the worker knows which home a container may have.
+    "AutoRemove": True,
+    "Init": False,
+}
+
+
+def lab(
+    image: str, limits: Limits, home: dict[str, Any], packages_volume: str, runtime: str | None
+) -> dict[str, Any]:
+    return _LINKED | {
+        "Image": image,
+        "Cmd": ["/usr/bin/python3", "-I", "-m", "labrun_lab.agent"],
+        "User": _LEARNER,
+        "Hostname": "jupyter",
+        "WorkingDir": "/",
+        "Env": [
+            f"PATH={_PATH}:/home/learner/.local/bin",
+            "USER=learner",
+            "SHELL=/bin/bash",
+            "EDITOR=nano",
+            "PIP_NO_INDEX=1",
+            "PIP_DISABLE_PIP_VERSION_CHECK=1",
+            "PIP_NO_CACHE_DIR=1",
+            "IPYTHONDIR=/run/labrun/ipython",
+            "JUPYTER_RUNTIME_DIR=/run/labrun/jupyter",
+            "MPLCONFIGDIR=/run/labrun/matplotlib",
+            # By default these pools start a thread for each of the host's cores.
+            *(f"{name}={math.ceil(limits.cpus)}" for name in _THREAD_POOLS),
+        ],
+        "HostConfig": _CONFINED
+        | {
+            "Runtime": runtime or "",
+            "Memory": limits.memory_mb * MB,
+            "MemorySwap": limits.memory_mb * MB,
+            "CpuPeriod": 100_000,
+            "CpuQuota": int(limits.cpus * 100_000),
+            "CpuShares": 32,  # Against the platform's 1024, so that pages stay quick.
+            "PidsLimit": limits.processes,
+            "OomScoreAdj": 500,
+            "Ulimits": [
+                {"Name": "nofile", "Soft": 1024, "Hard": 4096},
+                {"Name": "core", "Soft": 0, "Hard": 0},
+            ],
+            "ShmSize": limits.memory_mb * MB // 16,
+            "Tmpfs": {
+                "/tmp": f"exec,mode=1777,size={limits.memory_mb // 4}m,nr_inodes=20k",
+                "/run/labrun": "uid=1000,gid=1000,mode=0700,size=16m,nr_inodes=2k",
+            },
+            "Mounts": [
+                home,
+                {
+                    "Type": "volume",
+                    "Source": packages_volume,
+                    "Target": "/opt/packages",
+                    "ReadOnly": True,
+                    "VolumeOptions": {"NoCopy": True},
+                },
+            ],
+        },
+    }
+
+
+def home_mount(path: str, kind: str, labels: dict[str, str]) -> dict[str, Any]:
+    """A nameless volume, which goes with its container. The home behind it stays."""
+    if kind == "ext4":
+        # Without `noinit_itable`, ext4 would write out all the sparse file's inode tables.
+        options = {"type": "ext4", "o": "discard,noinit_itable,nosuid,nodev"}
+    else:
+        options = {"type": "none", "o": "bind"}
+    return {
+        "Type": "volume",
+        "Target": "/home/learner",
+        "VolumeOptions": {
+            "NoCopy": True,
+            "Labels": labels,
+            "DriverConfig": {"Name": "local", "Options": options | {"device": path}},
+        },
+    }
+
+
+def keeper(image: str, homes_volume: str, *, quota: bool) -> dict[str, Any]:
+    host: dict[str, Any] = _CONFINED | {
+        "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER"],
+        "Tmpfs": {"/tmp": "size=16m"},
+        "Mounts": [{"Type": "volume", "Source": homes_volume, "Target": "/homes"}],
+    }
+    if quota:
+        host["CapAdd"] += ["SYS_ADMIN", "MKNOD"]
+        host["DeviceCgroupRules"] = ["b 7:* rwm"]
+        control = "/dev/loop-control"
+        host["Devices"] = [
+            {"PathOnHost": control, "PathInContainer": control, "CgroupPermissions": "rwm"}
+        ]
+    return _LINKED | {
+        "Image": image,
+        "Cmd": ["/usr/bin/python3", "-I", "-m", "labrun_lab.keeper"],
+        "User": "0:0",
+        "HostConfig": host,
+    }
+
+
+def packages(
+    image: str, volume: str, command: list[str], network: str | None, seconds: int
+) -> dict[str, Any]:
+    """Installs a course's requirements. It is the only one of our containers with a network."""
+    return {
+        "Image": image,
+        "Entrypoint": [""],
+        "Cmd": ["timeout", "-v", str(seconds), "python3", "-Im", "labrun_lab.packages", *command],
+        "User": "0:0",
+        "HostConfig": {
+            "NetworkMode": network or "default",
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges"],
+            "LogConfig": {"Type": "json-file"},
+            "Memory": 4096 * MB,
+            "PidsLimit": 1024,
+            "Mounts": [{"Type": "volume", "Source": volume, "Target": "/opt/packages"}],
+        },
+    }
+
+
+def redis(password: str, port: int) -> dict[str, Any]:
+    return {
+        "Image": "redis:8",
+        "Cmd": ["redis-server", "--save", "", "--requirepass", password],
+        "ExposedPorts": {"6379/tcp": {}},
+        "HostConfig": {
+            "PortBindings": {"6379/tcp": [{"HostIp": "127.0.0.1", "HostPort": str(port)}]},
+            "RestartPolicy": {"Name": "always"},
+        },
+    }
+
+
+def probe(image: str, home: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "Image": image,
+        "Cmd": ["sleep", "60"],
+        "User": _LEARNER,
+        "HostConfig": _CONFINED | {"Mounts": [home]},
+    }

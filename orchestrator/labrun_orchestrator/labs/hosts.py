@@ -1,0 +1,55 @@
+"""The hosts, as their workers last described them."""
+
+import time
+
+from sqlalchemy import func, select, update
+from sqlalchemy.orm import Session
+
+from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Host, Lab
+
+SILENT_FOR = 30
+"""Seconds without a heartbeat after which a host counts as dead. A restart takes less."""
+
+
+def is_alive(host: Host) -> bool:
+    return time.time() - host.heartbeat_at < SILENT_FOR
+
+
+def roomiest(session: Session) -> str | None:
+    """The host for a new learner. Its last report does not know of labs sent to it since."""
+    waiting = (
+        select(func.count()).where(Lab.host_id == Host.id, Lab.state == "queued").scalar_subquery()
+    )
+    return session.scalar(
+        select(Host.id)
+        .where(Host.ready, ~Host.draining, Host.heartbeat_at > time.time() - SILENT_FOR)
+        .order_by((Host.room - waiting).desc(), Host.id)
+        .limit(1)
+    )
+
+
+class Hosts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Host]:
+        with self._database.read() as session:
+            return list(session.scalars(select(Host).order_by(Host.name, Host.id)))
+
+    def get(self, id_or_name: str) -> Host:
+        found = [host for host in self.all() if id_or_name in (host.id, host.name)]
+        if len(found) != 1:
+            raise NotFound
+        return found[0]
+
+    def serving(self) -> list[Host]:
+        """Those that have their image, and have lately taken a real task from Redis."""
+        lately = time.time() - SILENT_FOR / 3
+        return [
+            each for each in self.all() if each.ready and is_alive(each) and each.task_at > lately
+        ]
+
+    def drain(self, host_id: str, draining: bool) -> None:
+        self._database.change(update(Host).filter_by(id=host_id).values(draining=draining))

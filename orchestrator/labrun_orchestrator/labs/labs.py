@@ -1,0 +1,215 @@
+"""What people ask of a lab. These only change its row; the host's worker makes it so.
+
+stopped, failed --start--> queued --> starting --> running
+queued --stop--> stopped            starting, running --stop--> stopping --> stopped
+"""
+
+import time
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, func, select, update
+from sqlalchemy.orm import Session
+
+from labrun_orchestrator.bus import Bus
+from labrun_orchestrator.errors import N_, Conflict, NotFound, Unavailable
+from labrun_orchestrator.labs import hosts
+from labrun_orchestrator.reasons import REASONS
+from labrun_orchestrator.settings import DAY, Settings
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Account, Home, Host, Lab, Run, new_id
+
+_LOCK = select(Lab).where(Lab.account_id == bindparam("account_id")).with_for_update(of=Lab)
+
+
+@dataclass(frozen=True)
+class LabStatus:
+    state: str
+    reason: str | None = None
+    place: int | None = None
+    """In the queue, counted from 1."""
+    id: str | None = None
+    launch_id: str | None = None
+    address: str | None = None
+    """Of the worker that holds its link."""
+    restorable_until: float | None = None
+
+
+class Labs:
+    def __init__(self, settings: Settings, database: Database, bus: Bus) -> None:
+        self._settings = settings
+        self._database = database
+        self._bus = bus
+
+    def status(self, account_id: str) -> LabStatus:
+        query = (
+            select(Lab, Host, Home.delete_at)
+            .outerjoin(Host, Host.id == Lab.host_id)
+            .outerjoin(Home, Home.id == Lab.previous_home_id)
+            .where(Lab.account_id == account_id)
+        )
+        with self._database.read() as session:
+            found = session.execute(query).first()
+            if found is None:
+                return LabStatus("stopped")
+            lab, host, kept_until = found
+            if host and not hosts.is_alive(host):
+                return LabStatus("failed", "host_down", id=lab.id)
+            reason, place = lab.reason, None
+            if lab.state == "queued":
+                reason = host.report.get("holding_back") if host else None
+                ahead = select(func.count()).where(
+                    Lab.host_id == lab.host_id,
+                    Lab.state == "queued",
+                    Lab.queued_at <= lab.queued_at,
+                )
+                place = session.scalar(ahead)
+        address = host.address if host else None
+        return LabStatus(lab.state, reason, place, lab.id, lab.launch_id, address, kept_until)
+
+    def start(self, account_id: str, *, warm_for: str | None = None) -> None:
+        """`warm_for` is a course whose files and kernel a starting lab gets ready by itself."""
+        with self._database.write() as session:
+            lab, changed = self.want_running(session, account_id)
+            if warm_for and lab.state == "queued":
+                lab.warm_for = warm_for
+        if changed:
+            self.announce(account_id, lab.host_id)
+
+    def want_running(self, session: Session, account_id: str) -> tuple[Lab, bool]:
+        """The locked lab, and whether that is news. Asking for it counts as activity."""
+        lab = _lock(session, account_id)
+        before = lab and (lab.state, lab.start_again)
+        lab = lab or self._first_lab(session, account_id)
+        host = session.get(Host, lab.host_id) if lab.host_id else None
+        if host and not hosts.is_alive(host):
+            raise Unavailable("host_down", REASONS["host_down"])
+        lab.active_at = time.time()
+        if lab.state in ("stopped", "failed"):
+            queue(lab)
+        elif lab.state == "stopping":
+            lab.start_again = True
+        return lab, before != (lab.state, lab.start_again)
+
+    def stop(self, account_id: str, reason: str | None = None, *, restart: bool = False) -> None:
+        with self._database.write() as session:
+            if lab := _lock(session, account_id):
+                _stop(session, lab, reason, start_again=False)
+            if restart:
+                lab, _ = self.want_running(session, account_id)
+        self.announce(account_id, lab.host_id if lab else None)
+
+    def stop_all(self) -> None:
+        """For when the platform goes down with its labs. The next worker tidies up the rows."""
+        with self._database.write() as session:
+            for lab in session.scalars(select(Lab).where(Lab.state != "stopped").with_for_update()):
+                _stop(session, lab, None, start_again=False)
+
+    def reset(self, account_id: str) -> None:
+        """Gives the lab an empty home. The one it had is kept for a while, for `restore`."""
+        with self._database.write() as session:
+            if (lab := _lock(session, account_id)) is None:
+                return
+            if lab.previous_home_id:
+                session.get_one(Home, lab.previous_home_id).delete_at = 0
+            session.add(home := Home(id=new_id(), host_id=lab.host_id))
+            session.flush()
+            self._swap_home(session, lab, home)
+        self.announce(account_id, lab.host_id)
+
+    def restore(self, account_id: str) -> None:
+        """Swaps the home with the previous one, so this too can be undone."""
+        with self._database.write() as session:
+            lab = _lock(session, account_id)
+            home = session.get(Home, lab.previous_home_id) if lab and lab.previous_home_id else None
+            if lab is None or home is None or (home.delete_at or 0) < time.time():
+                raise Conflict("nothing_to_restore", N_("There are no earlier files to restore."))
+            self._swap_home(session, lab, home)
+        self.announce(account_id, lab.host_id)
+
+    def delete(self, account_id: str) -> None:
+        with self._database.write() as session:
+            host_id = self.remove(session, account_id)
+        self.announce(account_id, host_id)
+
+    def remove(self, session: Session, account_id: str) -> str | None:
+        """Records that the lab and its homes are to go, and gives the host that must act."""
+        if (lab := _lock(session, account_id)) is None:
+            return None
+        end_open_runs(session, lab.id, "lab_stopped")
+        discard(session, lab)
+        return lab.host_id
+
+    def touch(self, account_id: str) -> None:
+        self._database.change(
+            update(Lab).filter_by(account_id=account_id).values(active_at=time.time())
+        )
+
+    def announce(self, account_id: str, host_id: str | None) -> None:
+        self._bus.send(host_id, "tend")
+        self._bus.wake(account_id, "lab")
+
+    def _swap_home(self, session: Session, lab: Lab, home: Home) -> None:
+        kept_until = time.time() + self._settings.keep_reset_days * DAY
+        session.get_one(Home, lab.home_id).delete_at = kept_until
+        home.delete_at = None
+        lab.previous_home_id, lab.home_id = lab.home_id, home.id
+        wanted = lab.start_again or lab.state in ("queued", "starting", "running")
+        _stop(session, lab, None, start_again=wanted)
+
+    def _first_lab(self, session: Session, account_id: str) -> Lab:
+        # There is no lab row to lock yet, so two tabs take turns on the account's.
+        account = session.get(Account, account_id, with_for_update={"key_share": True})
+        if account is None:
+            raise NotFound
+        if lab := _lock(session, account_id):
+            return lab
+        host_id = hosts.roomiest(session)
+        spare = select(Lab).filter_by(account_id=None, host_id=host_id, state="running").limit(1)
+        spare = spare.order_by(Lab.started_at).with_for_update(skip_locked=True)
+        if not account.limits and (lab := session.scalar(spare)):
+            lab.account_id, lab.started_at = account_id, time.time()
+            return lab
+        return new_lab(session, host_id, account_id)
+
+
+def new_lab(session: Session, host_id: str | None, account_id: str | None) -> Lab:
+    session.add(home := Home(id=new_id(), host_id=host_id))
+    session.flush()
+    session.add(lab := Lab(account_id=account_id, host_id=host_id, home_id=home.id))
+    session.flush()
+    return lab
+
+
+def queue(lab: Lab) -> None:
+    lab.state, lab.reason, lab.start_again, lab.queued_at = "queued", None, False, time.time()
+
+
+def discard(session: Session, lab: Lab) -> None:
+    homes = Home.id.in_([lab.home_id, lab.previous_home_id or ""])
+    session.execute(update(Home).where(homes).values(delete_at=0))
+    session.delete(lab)
+    session.flush()
+
+
+def end_open_runs(
+    session: Session, lab_id: str, reason: str, statuses: tuple[str, ...] = ("queued", "running")
+) -> None:
+    session.execute(
+        update(Run)
+        .where(Run.status.in_(statuses), Run.lab_id == lab_id)
+        .values(status="interrupted", reason=reason, ended_at=time.time())
+    )
+
+
+def _lock(session: Session, account_id: str) -> Lab | None:
+    return session.scalar(_LOCK, {"account_id": account_id})
+
+
+def _stop(session: Session, lab: Lab, reason: str | None, *, start_again: bool) -> None:
+    end_open_runs(session, lab.id, "lab_stopped", ("queued",))
+    if lab.state in ("starting", "running", "stopping"):
+        lab.state, lab.reason, lab.start_again = "stopping", reason, start_again
+    elif lab.account_id is None:
+        discard(session, lab)
+    elif not start_again:
+        lab.state, lab.reason = "stopped", reason if lab.state == "queued" else None

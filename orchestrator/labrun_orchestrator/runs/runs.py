@@ -1,0 +1,132 @@
+"""Asking for runs, and reading them."""
+
+import time
+
+import structlog
+from sqlalchemy import bindparam, func, select, update
+from sqlalchemy.orm import defer
+
+from labrun_orchestrator import throttle
+from labrun_orchestrator.bus import Bus
+from labrun_orchestrator.courses.catalogue import StoredLesson
+from labrun_orchestrator.errors import N_, NotFound, TooLarge, TooMany
+from labrun_orchestrator.labs.labs import Labs
+from labrun_orchestrator.lessons.model import Kind
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Lab, Progress, Run, Work
+
+MAX_SOURCE = 100_000
+MAX_WAITING = 50
+MAX_HISTORY = 20
+OPEN = ("queued", "running")
+
+_WAITING = select(func.count()).where(Run.status.in_(OPEN), Run.lab_id == bindparam("lab_id"))
+_OWN = select(Run).where(Run.id == bindparam("id"), Run.account_id == bindparam("account_id"))
+
+log = structlog.get_logger()
+
+
+def refuse_oversized(source: str) -> None:
+    if len(source) > MAX_SOURCE:
+        raise TooLarge(
+            "source_too_large", N_("A block may have at most %(most)d characters."), most=MAX_SOURCE
+        )
+
+
+class Runs:
+    def __init__(
+        self, database: Database, bus: Bus, labs: Labs, limiter: throttle.Throttle
+    ) -> None:
+        self._database = database
+        self._bus = bus
+        self._labs = labs
+        self._throttle = limiter
+
+    def submit(
+        self,
+        account_id: str,
+        lesson: StoredLesson,
+        kind: Kind,
+        source: str,
+        block: str | None,
+        language: str,
+    ) -> Run:
+        refuse_oversized(source)
+        self._throttle.count(throttle.RUNS_BY_ACCOUNT, account_id)
+        with self._database.write() as session:
+            known = block is None or lesson.content.block(block) is not None
+            if not known and session.get(Work, (account_id, lesson.id, block)) is None:
+                raise NotFound
+            lab, changed = self._labs.want_running(session, account_id)
+            if session.execute(_WAITING, {"lab_id": lab.id}).scalar_one() >= MAX_WAITING:
+                raise TooMany(
+                    "too_many_runs",
+                    N_("%(most)d runs are already waiting. Let them finish, or stop some."),
+                    most=MAX_WAITING,
+                )
+            run = Run(
+                account_id=account_id,
+                lab_id=lab.id,
+                version_id=lesson.course.version.id,
+                lesson=lesson.id,
+                block=block,
+                kind=kind,
+                source=source,
+                language=language,
+                size=len(source),
+            )
+            session.add(run)
+        self._bus.send(lab.host_id, "dispatch", lab.id)
+        if changed:
+            self._labs.announce(account_id, lab.host_id)
+        log.info("run accepted", run_id=run.id, lab_id=lab.id)
+        return run
+
+    def get(self, account_id: str, run_id: str) -> Run:
+        with self._database.read() as session:
+            run = session.scalar(_OWN, {"id": run_id, "account_id": account_id})
+        if run is None:
+            raise NotFound
+        return run
+
+    def stop(self, account_id: str, run_id: str) -> Run:
+        run = self.get(account_id, run_id)
+        this = update(Run).filter_by(id=run.id)
+        with self._database.write() as session:
+            never_began = this.filter_by(status="queued")
+            session.execute(never_began.values(status="stopped", ended_at=time.time()))
+            session.execute(this.filter_by(status="running").values(stop_wanted=True))
+            host_id = session.scalar(select(Lab.host_id).filter_by(id=run.lab_id))
+        self._bus.send(host_id, "dispatch", run.lab_id)
+        self._bus.wake(account_id, "run", run.id)
+        return self.get(account_id, run_id)
+
+    def open_in(self, account_id: str, lesson_id: str) -> list[Run]:
+        lab = select(Lab.id).filter_by(account_id=account_id).scalar_subquery()
+        query = select(Run).where(Run.status.in_(OPEN), Run.lab_id == lab, Run.lesson == lesson_id)
+        with self._database.read() as session:
+            return list(session.scalars(query.order_by(Run.number)))
+
+    def latest_in(self, account_id: str, lesson_id: str, *, with_events: bool = True) -> list[Run]:
+        """Each block's last finished run, oldest first."""
+        query = (
+            select(Run)
+            .join(Progress, Progress.run_id == Run.id)
+            .where(Progress.account_id == account_id, Progress.lesson == lesson_id)
+        )
+        if not with_events:
+            query = query.options(defer(Run.events, raiseload=True))
+        with self._database.read() as session:
+            return list(session.scalars(query.order_by(Run.number)))
+
+    def history(self, account_id: str, lesson_id: str, block: str) -> list[Run]:
+        """The last run of each version of a block's source, newest first."""
+        last_of_each = (
+            select(func.max(Run.number))
+            .filter_by(account_id=account_id, lesson=lesson_id, block=block)
+            .where(Run.ended_at.is_not(None))
+            .group_by(Run.source)
+        )
+        query = select(Run).where(Run.number.in_(last_of_each)).order_by(Run.number.desc())
+        with self._database.read() as session:
+            return list(session.scalars(query.limit(MAX_HISTORY)))

@@ -1,0 +1,73 @@
+"""A run's events, as they are stored and as people read them."""
+
+import re
+import zlib
+from typing import Any
+
+from labrun_lab.eventlog import ESCAPE, Event
+from pydantic_core import from_json, to_json
+
+_OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
+_PYTHON_ERROR = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Interrupt)(?:: .*)?")
+MAX_ERROR = 500
+
+
+def pack(events: list[Event]) -> bytes:
+    return zlib.compress(to_json(events, inf_nan_mode="null"), 1)
+
+
+def unpack(packed: bytes | None) -> list[Event]:
+    events: list[Event] = from_json(zlib.decompress(packed)) if packed else []
+    return events
+
+
+def outputs(events: list[Event]) -> list[dict[str, Any]]:
+    """As nbformat outputs."""
+    found: list[dict[str, Any]] = []
+    displays: dict[str, list[dict[str, Any]]] = {}
+    for event in events:
+        if event["type"] == "stream":
+            if not found or found[-1].get("name") != event["name"]:
+                found.append({"output_type": "stream", "name": event["name"], "text": []})
+            found[-1]["text"].append(event["text"])
+        elif event["type"] == "output":
+            found.append(dict(event["output"]))
+            displays.setdefault(event["display_id"], []).append(found[-1])
+        elif event["type"] == "update":
+            for output in displays.get(event["display_id"], []):
+                output.update(data=event["output"]["data"], metadata=event["output"]["metadata"])
+    for output in found:
+        if output["output_type"] == "stream":
+            output["text"] = _last_frames("".join(output["text"]))
+    return found
+
+
+def text(events: list[Event]) -> str:
+    printed = "".join(event["text"] for event in events if event["type"] == "stream")
+    return _last_frames(ESCAPE.sub("", printed))
+
+
+def is_truncated(events: list[Event]) -> bool:
+    return any(event["type"] == "truncated" for event in events)
+
+
+def prompt(events: list[Event]) -> str | None:
+    return events[-1]["prompt"] if events and events[-1]["type"] == "prompt" else None
+
+
+def error_line(events: list[Event]) -> str | None:
+    """What a failed run complained of: a cell's exception, or a command's last words."""
+    for event in reversed(events):
+        if event["type"] == "output" and event["output"]["output_type"] == "error":
+            return _one_line(f"{event['output']['ename']}: {event['output']['evalue']}")
+    lines = [line for line in text(events[-20:])[-4000:].splitlines() if line.strip()]
+    raised = [line for line in lines if _PYTHON_ERROR.fullmatch(line)]
+    return _one_line((raised or lines)[-1]) if lines else None
+
+
+def _one_line(error: str) -> str:
+    return " ".join(ESCAPE.sub("", error[: 4 * MAX_ERROR]).replace("\0", "").split())[:MAX_ERROR]
+
+
+def _last_frames(printed: str) -> str:
+    return _OVERWRITTEN.sub("", printed).replace("\r", "") if "\r" in printed else printed

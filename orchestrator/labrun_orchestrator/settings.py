@@ -1,0 +1,93 @@
+"""Every setting, read from `LABRUN_*` environment variables. docs/settings.md explains them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from labrun_orchestrator.errors import SetupError
+
+MB = 1024 * 1024
+DAY = 24 * 3600
+
+
+def _url_of(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        if urlsplit(url).scheme not in schemes:
+            raise ValueError(f"it should begin with {' or '.join(f'{s}://' for s in schemes)}")
+        return url.rstrip("/")
+
+    return AfterValidator(check)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LABRUN_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Path("~/.local/share/labrun").expanduser()
+    database_url: Annotated[str, _url_of("postgresql", "sqlite")] | None = None
+    redis_url: Annotated[str, _url_of("redis", "rediss")] | None = None
+    courses: Path | None = None
+    log_format: Literal["json", "plain"] = "json"
+
+    bind: str = "127.0.0.1"
+    port: int = Field(8000, ge=1, le=65535)
+    domain: str | None = Field(None, pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")
+    public_url: Annotated[str, _url_of("http", "https")] | None = None
+    trusted_proxies: str = ""
+    web_processes: PositiveInt = 1
+    smtp_url: Annotated[str, _url_of("smtp", "smtps", "smtp+plain")] | None = None
+    mail_from: str | None = None
+    metrics_token: str | None = None
+
+    host_name: str | None = None
+    worker_bind: str = "127.0.0.1"
+    worker_port: int = Field(0, ge=0, le=65535)
+    worker_address: str | None = None
+    build_network: str | None = None
+    lab_extension: Path | None = None
+    runtime: str | None = None
+
+    lab_memory_mb: int = Field(1024, ge=128)
+    lab_cpus: PositiveFloat = 1
+    lab_processes: int = Field(256, ge=64)
+    home_mb: int = Field(1024, ge=32)
+    home_quota: bool = True
+    run_seconds: PositiveInt = 30 * 60
+    idle_seconds: PositiveInt = 30 * 60
+    protected_seconds: PositiveInt = 10 * 60
+    lab_age_seconds: PositiveInt = 12 * 3600
+
+    max_labs: PositiveInt | None = None
+    spare_labs: int = Field(3, ge=0)
+    parallel_starts: PositiveInt = 4
+    memory_reserve_mb: int = Field(1024, ge=0)
+    disk_floor_mb: int = Field(2048, ge=0)
+
+    stored_output_mb: PositiveInt = 50
+    keep_runs_days: PositiveFloat = 180
+    keep_reset_days: PositiveFloat = 7
+    backup_dir: Path | None = None
+    backup_hours: PositiveFloat | None = None
+    keep_backups: PositiveInt = 7
+
+    @property
+    def url(self) -> str:
+        """Where people reach the platform. Links in e-mails never come from a Host header."""
+        if self.public_url:
+            return self.public_url
+        return f"https://{self.domain}" if self.domain else f"http://127.0.0.1:{self.port}"
+
+
+def load_settings(**given: Any) -> Settings:
+    """`given` values, where not None, come before the environment's."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        cause = error["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+        raise SetupError(
+            f"LABRUN_{str(error['loc'][0]).upper()} is not valid: {cause}. "
+            "Correct it, or unset it to get the default."
+        ) from None

@@ -1,0 +1,57 @@
+"""What every process does first, and how it reports that it cannot."""
+
+import contextlib
+import os
+import socket
+import sys
+from collections.abc import Iterator
+
+from sqlalchemy.exc import OperationalError
+
+from labrun_orchestrator import logs
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.errors import Refusal, SetupError
+from labrun_orchestrator.settings import Settings, load_settings
+from labrun_orchestrator.storage import schema
+
+
+@contextlib.contextmanager
+def one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except (SetupError, Refusal) as error:
+        sys.exit(f"labrun: {error}")
+    except OperationalError as error:
+        cause = str(error.orig).splitlines()[0]
+        sys.exit(f"labrun: The database cannot be used ({cause}). Check LABRUN_DATABASE_URL.")
+
+
+def open_core(settings: Settings) -> Core:
+    core = Core(settings)
+    schema.require_current(core.database)
+    return core
+
+
+@contextlib.contextmanager
+def serving() -> Iterator[Core]:
+    with one_line_errors():
+        settings = load_settings()
+        logs.configure(plain=settings.log_format == "plain")
+        yield open_core(settings)
+
+
+def require_free_port(settings: Settings) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in settings.bind else socket.AF_INET
+        socket.create_server((settings.bind, settings.port), family=family).close()
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {settings.bind}:{settings.port}: {os.strerror(error.errno or 0)}. "
+            "Choose another port with --port or LABRUN_PORT."
+        ) from None
+
+
+def announce(core: Core) -> None:
+    if link := core.signup.setup_link():
+        print(f"To become the administrator, open this link, which works once: {link}")
+    print(f"labrun is ready at {core.settings.url}", flush=True)

@@ -1,0 +1,292 @@
+"""The database's tables. Times are seconds since the epoch, and public ids are random."""
+
+import secrets
+import time
+from typing import Annotated, Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def _belongs_to(column: str, **options: Any) -> Any:
+    return mapped_column(ForeignKey(column, ondelete="CASCADE"), **options)
+
+
+Id = Annotated[str, mapped_column(primary_key=True, default=new_id)]
+Key = Annotated[str, mapped_column(primary_key=True)]
+Serial = Annotated[
+    int, mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+]
+Now = Annotated[float, mapped_column(default=time.time)]
+Flag = Annotated[bool, mapped_column(default=False)]
+
+
+class Table(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {
+        str: Text,
+        float: Double,
+        dict[str, Any]: JSON,
+        list[Any]: JSON,
+    }
+
+
+class Option(Table):
+    """What administrators set in the browser, and the platform's own notes."""
+
+    __tablename__ = "options"
+    name: Mapped[Key]
+    value: Mapped[dict[str, Any]]
+
+
+class Account(Table):
+    __tablename__ = "accounts"
+    id: Mapped[Id]
+    email: Mapped[str] = mapped_column(unique=True)
+    password_hash: Mapped[str | None]
+    role: Mapped[str] = mapped_column(default="learner")  # or teacher, admin
+    disabled: Mapped[Flag]
+    expires_at: Mapped[float | None]  # Set for the stand-ins of a check or a rehearsal.
+    created_at: Mapped[Now]
+    seen_at: Mapped[Now] = mapped_column(index=True)
+    limits: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+
+class SignIn(Table):
+    """A browser's session. One on the lab host name ends with its parent."""
+
+    __tablename__ = "sessions"
+    token_hash: Mapped[Key]
+    account_id: Mapped[str] = _belongs_to("accounts.id", index=True)
+    parent: Mapped[str | None] = _belongs_to("sessions.token_hash", index=True)
+    expires_at: Mapped[float] = mapped_column(index=True)
+
+
+class Token(Table):
+    """The secret in a link."""
+
+    __tablename__ = "tokens"
+    token_hash: Mapped[Key]
+    purpose: Mapped[str]
+    account_id: Mapped[str | None] = _belongs_to("accounts.id", index=True)
+    details: Mapped[dict[str, Any]]
+    expires_at: Mapped[float]
+
+
+class Host(Table):
+    __tablename__ = "hosts"
+    id: Mapped[Key]
+    name: Mapped[str]
+    address: Mapped[str]
+    draining: Mapped[Flag]
+    heartbeat_at: Mapped[Now]
+    task_at: Mapped[float] = mapped_column(default=0)  # When it last took a task from Redis.
+    ready: Mapped[Flag]
+    room: Mapped[int] = mapped_column(default=0)
+    report: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+
+class Home(Table):
+    __tablename__ = "homes"
+    id: Mapped[Id]
+    host_id: Mapped[str | None] = mapped_column(ForeignKey("hosts.id"), index=True)
+    made: Mapped[Flag]  # From then on, a missing file is a fault and never an empty home.
+    delete_at: Mapped[float | None] = mapped_column(index=True)
+
+
+class Lab(Table):
+    """A learner's lab, running or not. One without an account is a spare."""
+
+    __tablename__ = "labs"
+    __table_args__ = (Index(None, "host_id", "state"),)
+    id: Mapped[Id]
+    account_id: Mapped[str | None] = _belongs_to("accounts.id", unique=True)
+    host_id: Mapped[str | None] = mapped_column(ForeignKey("hosts.id"))
+    home_id: Mapped[str] = mapped_column(ForeignKey("homes.id"), index=True)
+    previous_home_id: Mapped[str | None] = mapped_column(
+        ForeignKey("homes.id", ondelete="SET NULL"), index=True
+    )
+    state: Mapped[str] = mapped_column(default="stopped")
+    reason: Mapped[str | None]
+    start_again: Mapped[Flag]
+    warm_for: Mapped[str | None]
+    launch_id: Mapped[str | None]
+    queued_at: Mapped[Now]
+    started_at: Mapped[float | None]
+    active_at: Mapped[Now]
+    cpu: Mapped[float] = mapped_column(default=0)
+    memory: Mapped[int] = mapped_column(BigInteger, default=0)
+    disk: Mapped[int] = mapped_column(BigInteger, default=0)
+
+
+class LabEvent(Table):
+    """A line in a lab's log."""
+
+    __tablename__ = "lab_events"
+    number: Mapped[Serial]
+    lab_id: Mapped[str] = _belongs_to("labs.id", index=True)
+    at: Mapped[Now] = mapped_column(index=True)
+    kind: Mapped[str]  # started, stopped, failed, agent
+    text: Mapped[str] = mapped_column(default="")
+    waited: Mapped[float | None]
+
+
+class Run(Table):
+    __tablename__ = "runs"
+    __table_args__ = (
+        Index(None, "status", "lab_id"),
+        Index(None, "account_id", "lesson", "block", "number"),
+    )
+    number: Mapped[Serial]
+    id: Mapped[str] = mapped_column(unique=True, default=new_id)
+    account_id: Mapped[str] = _belongs_to("accounts.id")
+    lab_id: Mapped[str]
+    launch_id: Mapped[str | None]
+    version_id: Mapped[str]
+    lesson: Mapped[str]
+    block: Mapped[str | None]
+    kind: Mapped[str]
+    source: Mapped[str]
+    language: Mapped[str]
+    status: Mapped[str] = mapped_column(default="queued")
+    stop_wanted: Mapped[Flag]
+    exit_code: Mapped[int | None]
+    reason: Mapped[str | None]
+    error: Mapped[str | None]  # The exception's last line, for explaining and grouping.
+    kernel: Mapped[str | None]
+    verdict: Mapped[str | None]
+    hint: Mapped[str | None]
+    events: Mapped[bytes | None]  # JSON, compressed with zlib.
+    size: Mapped[int] = mapped_column(default=0)
+    created_at: Mapped[Now] = mapped_column(index=True)
+    started_at: Mapped[float | None]
+    ended_at: Mapped[float | None]
+
+
+class Progress(Table):
+    """How a learner's latest run of a block ended. That run outlives the retention of others."""
+
+    __tablename__ = "progress"
+    account_id: Mapped[str] = _belongs_to("accounts.id", primary_key=True)
+    lesson: Mapped[Key]
+    block: Mapped[Key]
+    run_id: Mapped[str] = mapped_column(index=True)
+    passed: Mapped[bool]
+    trouble: Mapped[str | None]
+    stuck_since: Mapped[float | None]
+    at: Mapped[Now]
+
+
+class Work(Table):
+    """What a learner has written into a lesson: an edit, an answer, or a cell of their own."""
+
+    __tablename__ = "work"
+    account_id: Mapped[str] = _belongs_to("accounts.id", primary_key=True)
+    lesson: Mapped[Key]
+    key: Mapped[Key]
+    kind: Mapped[str]  # edit, answer, code, text
+    text: Mapped[str]
+    after: Mapped[str | None]
+    created_at: Mapped[Now]
+
+
+class Course(Table):
+    __tablename__ = "courses"
+    name: Mapped[Key]
+    version_id: Mapped[str | None]  # The published one.
+
+
+class Version(Table):
+    __tablename__ = "versions"
+    id: Mapped[Id]
+    course: Mapped[str] = _belongs_to("courses.name", index=True)
+    digest: Mapped[str]
+    title: Mapped[str]
+    language: Mapped[str | None]
+    visibility: Mapped[str]
+    requirements: Mapped[str | None]
+    problems: Mapped[list[Any]]
+    check_state: Mapped[str | None]  # wanted, running, done
+    findings: Mapped[list[Any]] = mapped_column(default=list)  # The problems that running found.
+    created_at: Mapped[Now]
+
+
+class VersionLesson(Table):
+    __tablename__ = "lessons"
+    version_id: Mapped[str] = _belongs_to("versions.id", primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    document: Mapped[str]  # A `lessons.model.Lesson` as JSON.
+
+
+class Blob(Table):
+    __tablename__ = "blobs"
+    sha256: Mapped[Key]
+    content: Mapped[bytes]
+
+
+class VersionFile(Table):
+    __tablename__ = "files"
+    version_id: Mapped[str] = _belongs_to("versions.id", primary_key=True)
+    role: Mapped[Key]  # data, asset
+    path: Mapped[Key]
+    sha256: Mapped[str] = mapped_column(ForeignKey("blobs.sha256"), index=True)
+    executable: Mapped[Flag]
+
+
+class PackageBuild(Table):
+    __tablename__ = "package_builds"
+    host_id: Mapped[str] = _belongs_to("hosts.id", primary_key=True)
+    digest: Mapped[Key]  # Of the requirements.
+    state: Mapped[str]  # building, built, failed
+    log: Mapped[str]
+
+
+class Classroom(Table):
+    __tablename__ = "classes"
+    id: Mapped[Id]
+    teacher_id: Mapped[str] = _belongs_to("accounts.id", index=True)
+    course: Mapped[str]
+    name: Mapped[str]
+    code: Mapped[str] = mapped_column(unique=True)
+    warm_at: Mapped[float | None]
+    created_at: Mapped[Now]
+
+
+class Member(Table):
+    __tablename__ = "members"
+    class_id: Mapped[str] = _belongs_to("classes.id", primary_key=True)
+    account_id: Mapped[str] = _belongs_to("accounts.id", primary_key=True, index=True)
+    name: Mapped[str]
+
+
+class Note(Table):
+    """From a teacher, to one learner, at one block."""
+
+    __tablename__ = "notes"
+    id: Mapped[Id]
+    class_id: Mapped[str] = _belongs_to("classes.id", index=True)
+    account_id: Mapped[str] = _belongs_to("accounts.id", index=True)
+    lesson: Mapped[str]
+    block: Mapped[str]
+    text: Mapped[str]
+    created_at: Mapped[Now]
+
+
+class AuditEntry(Table):
+    __tablename__ = "audit"
+    number: Mapped[Serial]
+    at: Mapped[Now]
+    actor: Mapped[str]
+    action: Mapped[str]
+    subject: Mapped[str]

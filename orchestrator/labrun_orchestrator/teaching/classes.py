@@ -1,0 +1,154 @@
+"""Classes: a teacher, one course, and the learners who chose to join."""
+
+import contextlib
+import secrets
+import time
+
+from sqlalchemy import delete, func, select, update
+
+from labrun_orchestrator import throttle
+from labrun_orchestrator.bus import Bus
+from labrun_orchestrator.courses.catalogue import Catalogue
+from labrun_orchestrator.errors import N_, NotFound, Refusal, TooLarge
+from labrun_orchestrator.labs.labs import Labs
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Account, Classroom, Member, Note
+
+MAX_CLASSES = 200
+MAX_MEMBERS = 1000
+WARM_AHEAD = 5 * 60
+_CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # None that a projector makes look alike.
+
+
+def normal_code(typed: str) -> str:
+    return "".join(filter(str.isalnum, typed)).upper()
+
+
+class Classes:
+    def __init__(
+        self,
+        database: Database,
+        bus: Bus,
+        catalogue: Catalogue,
+        labs: Labs,
+        limiter: throttle.Throttle,
+    ) -> None:
+        self._database = database
+        self._bus = bus
+        self._catalogue = catalogue
+        self._labs = labs
+        self._throttle = limiter
+
+    def create(self, teacher_id: str, course: str, name: str) -> Classroom:
+        self._catalogue.course(course, signed_in=True)
+        if len(self.taught_by(teacher_id)) >= MAX_CLASSES:
+            raise TooLarge("too_many_classes", N_("You have too many classes. Delete an old one."))
+        code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
+        classroom = Classroom(teacher_id=teacher_id, course=course, name=name, code=code)
+        with self._database.write() as session:
+            session.add(classroom)
+        return classroom
+
+    def taught_by(self, teacher_id: str) -> list[tuple[Classroom, int]]:
+        """Each with its number of learners."""
+        size = select(func.count()).where(Member.class_id == Classroom.id).scalar_subquery()
+        query = select(Classroom, size).filter_by(teacher_id=teacher_id)
+        with self._database.read() as session:
+            return [(c, n) for c, n in session.execute(query.order_by(Classroom.created_at.desc()))]
+
+    def own(self, teacher_id: str, class_id: str) -> Classroom:
+        with self._database.read() as session:
+            classroom = session.get(Classroom, class_id)
+        if classroom is None or classroom.teacher_id != teacher_id:
+            raise NotFound
+        return classroom
+
+    def delete(self, classroom: Classroom) -> None:
+        self._database.change(delete(Classroom).filter_by(id=classroom.id))
+
+    def by_code(self, account_id: str, code: str) -> tuple[Classroom, Account]:
+        """The class and its teacher."""
+        self._throttle.count(throttle.CODES_BY_ACCOUNT, account_id)
+        query = select(Classroom, Account).join(Account).where(Classroom.code == normal_code(code))
+        with self._database.read() as session:
+            if found := session.execute(query).first():
+                return found[0], found[1]
+        raise Refusal("bad_code", N_("No class has this code. Please check it with your teacher."))
+
+    def join(self, account_id: str, code: str, name: str) -> Classroom:
+        classroom, _ = self.by_code(account_id, code)
+        if len(self.members(classroom)) >= MAX_MEMBERS:
+            raise TooLarge("class_full", N_("This class is full."))
+        joining = self._database.upsert(Member).values(
+            class_id=classroom.id, account_id=account_id, name=name
+        )
+        key = ["class_id", "account_id"]
+        self._database.change(
+            joining.on_conflict_do_update(index_elements=key, set_={"name": name})
+        )
+        return classroom
+
+    def leave(self, class_id: str, account_id: str) -> None:
+        with self._database.write() as session:
+            session.execute(delete(Member).filter_by(class_id=class_id, account_id=account_id))
+            session.execute(delete(Note).filter_by(class_id=class_id, account_id=account_id))
+
+    def joined_by(self, account_id: str) -> list[Classroom]:
+        query = select(Classroom).join(Member).where(Member.account_id == account_id)
+        with self._database.read() as session:
+            return list(session.scalars(query.order_by(Classroom.name)))
+
+    def members(self, classroom: Classroom) -> list[tuple[Member, str]]:
+        """Each with their e-mail address, by name."""
+        query = select(Member, Account.email).join(Account).where(Member.class_id == classroom.id)
+        with self._database.read() as session:
+            found = [(member, email) for member, email in session.execute(query)]
+        return sorted(found, key=lambda each: (each[0].name.casefold(), each[1]))
+
+    def send_note(
+        self, classroom: Classroom, lesson_id: str, block: str, learners: list[str], text: str
+    ) -> int:
+        """To those of `learners` who are in the class. It replaces their note at that block."""
+        course = self._catalogue.course(classroom.course, signed_in=True)
+        if course.lesson(lesson_id).content.block(block) is None:
+            raise NotFound
+        reached = {member.account_id for member, _ in self.members(classroom)} & set(learners)
+        place = {"class_id": classroom.id, "lesson": lesson_id, "block": block}
+        with self._database.write() as session:
+            session.execute(delete(Note).filter_by(**place).where(Note.account_id.in_(reached)))
+            session.add_all(Note(account_id=each, text=text, **place) for each in reached)
+        for account_id in reached:
+            self._bus.wake(account_id, "note")
+        return len(reached)
+
+    def notes_for(self, account_id: str, lesson_id: str) -> list[Note]:
+        query = select(Note).filter_by(account_id=account_id, lesson=lesson_id)
+        with self._database.read() as session:
+            return list(session.scalars(query.order_by(Note.created_at)))
+
+    def dismiss_note(self, account_id: str, note_id: str) -> None:
+        if not self._database.change(delete(Note).filter_by(id=note_id, account_id=account_id)):
+            raise NotFound
+
+    def warm_at(self, classroom: Classroom, moment: float | None) -> None:
+        """`moment` is when the lesson begins. The labs start a few minutes before it."""
+        self._database.change(update(Classroom).filter_by(id=classroom.id).values(warm_at=moment))
+
+    def warm_those_due(self) -> None:
+        due = select(Classroom).where(Classroom.warm_at < time.time() + WARM_AHEAD)
+        with self._database.read() as session:
+            classrooms = list(session.scalars(due))
+        for classroom in classrooms:
+            this = update(Classroom).filter_by(id=classroom.id, warm_at=classroom.warm_at)
+            # A lesson that passed while the platform was down is not warmed for afterwards.
+            in_time = time.time() - (classroom.warm_at or 0) < 3600
+            if self._database.change(this.values(warm_at=None)) and in_time:
+                self._warm(classroom)
+
+    def _warm(self, classroom: Classroom) -> None:
+        enabled = select(Account.id).join(Member).where(Member.class_id == classroom.id)
+        with self._database.read() as session:
+            learners = list(session.scalars(enabled.where(~Account.disabled)))
+        for account_id in learners:
+            with contextlib.suppress(Refusal):  # One learner's dead host must not stop the rest.
+                self._labs.start(account_id, warm_for=classroom.course)
