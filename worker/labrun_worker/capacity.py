@@ -1,0 +1,35 @@
+"""How many more labs this host can take, from what it has measured."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from labrun_orchestrator.settings import MB, Settings
+
+SEAT = 90 * MB
+"""What a lab with a shell and a kernel needs. One that uses less so far keeps the rest reserved."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    memory_total: int
+    memory_free: int
+    disk_total: int
+    disk_free: int
+    cpus: int
+
+
+def room(settings: Settings, machine: Machine, lab_memories: Iterable[int]) -> int:
+    """Negative when the host is overfull."""
+    memories = list(lab_memories)
+    promised = sum(max(0, SEAT - used) for used in memories)
+    seats = (machine.memory_free - settings.memory_reserve_mb * MB - promised) // SEAT
+    return seats if settings.max_labs is None else min(seats, settings.max_labs - len(memories))
+
+
+def disk_admits(settings: Settings, machine: Machine) -> bool:
+    """A new lab must be able to fill its home without bringing the disk to its floor."""
+    return machine.disk_free > (settings.disk_floor_mb + settings.home_mb) * MB
+
+
+def disk_at_floor(settings: Settings, machine: Machine) -> bool:
+    return machine.disk_free < settings.disk_floor_mb * MB

@@ -1,0 +1,146 @@
+"""One run, from its hand-over to the agent until the database has it."""
+
+import asyncio
+import contextlib
+import time
+
+import structlog
+from labrun_lab.channels import Channel, ChannelClosed, ProtocolError
+from labrun_lab.eventlog import ERROR_ALLOWANCE, MAX_SIZE, EventLog
+from labrun_lab.waiting import race, within
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.lessons.model import Block
+from labrun_orchestrator.reasons import LAB_REASONS
+from labrun_orchestrator.runs import transcript
+from labrun_orchestrator.runs.ledger import Ending
+from labrun_orchestrator.storage.tables import Run
+
+from labrun_worker import reports
+from labrun_worker.link import Link
+from labrun_worker.patience import patiently
+from labrun_worker.preparing import Preparer
+
+_SAVE_SECONDS = 0.5
+_STOP_SECONDS = 30
+
+
+class Follower:
+    def __init__(self, core: Core, run: Run, link: Link, preparer: Preparer) -> None:
+        self.run = run
+        self.log = EventLog()
+        self.stop_wanted = asyncio.Event()
+        self._core = core
+        self._link = link
+        self._preparer = preparer
+        self._channel: Channel | None = None
+        self._block: Block | None = None
+        self._ending: Ending | None = None
+        self._out_of_time = False
+        self._save_now = asyncio.Event()
+        self._log = structlog.get_logger(run_id=run.id, lab_id=run.lab_id)
+        for event in transcript.unpack(run.events):  # What a worker before this one has saved.
+            self.log.add(event, event["n"])
+
+    async def follow(self) -> bool:
+        """Says whether other runs wait. Raises ChannelClosed if the link goes first."""
+        try:
+            await race(self._converse(), self._enforce_deadline(), self._keep_saving())
+            more = await self._store(self._ending or Ending("stopped"))
+            if self._channel:
+                with contextlib.suppress(ChannelClosed):
+                    await self._channel.send_json({"stored": True})
+            return more
+        finally:
+            if self._channel:
+                self._channel.close()
+
+    async def interrupt(self, reason: str) -> None:
+        """Its lab is gone. What it had printed is kept."""
+        interrupted = Ending("interrupted", reason="time_limit" if self._out_of_time else reason)
+        await self._store(self._ending or interrupted)
+
+    async def answer(self, text: str) -> None:
+        if self._channel:
+            await self._channel.send_json({"input": text})
+
+    async def _converse(self) -> None:
+        try:
+            course = await patiently(self._core.catalogue.version, self.run.version_id)
+        except NotFound:
+            self._ending = Ending("interrupted", reason="lab_stopped")
+            return
+        lesson = course.lesson(self.run.lesson)
+        self._block = block = lesson.content.block(self.run.block)
+        self._channel = channel = await self._link.open(
+            "run",
+            id=self.run.id,
+            kind=self.run.kind,
+            source=self.run.source,
+            check=block.check if block else None,
+            place=await self._preparer.place(lesson, self.run.language),
+        )
+        await race(self._listen(channel), self._announce_if_slow())
+
+    async def _listen(self, channel: Channel) -> None:
+        while True:
+            raw = await channel.receive(MAX_SIZE + 2 * ERROR_ALLOWANCE)
+            message = reports.parse(reports.RUN_MESSAGE, raw)
+            if isinstance(message, reports.End):
+                self._ending = self._ending_of(message)
+                return
+            if message.n > self.log.last:
+                self.log.add(message.model_dump(), message.n)
+                if isinstance(message, reports.Prompt):
+                    self._save_now.set()
+
+    async def _announce_if_slow(self) -> None:
+        """A run that ends at once is announced once, when it has."""
+        await asyncio.sleep(0.04)
+        await asyncio.to_thread(self._core.ledger.announce, self.run)
+        await asyncio.Future()
+
+    async def _enforce_deadline(self) -> None:
+        """The deadline is ours: neither Celery's thread pool nor the agent can be relied on."""
+        deadline = (self.run.started_at or 0) + self._core.settings.run_seconds
+        if not await within(max(0.01, deadline - time.time()), self.stop_wanted.wait()):
+            self._out_of_time = True
+        if self._channel is None and not await within(2, self._handed_over()):
+            if self._out_of_time:
+                self._ending = Ending("interrupted", reason="time_limit")
+            return  # It is still waiting for the course's packages.
+        assert self._channel
+        await self._channel.send_json({"stop": True})
+        await asyncio.sleep(_STOP_SECONDS)
+        raise ProtocolError("a run was not stopped")
+
+    async def _handed_over(self) -> None:
+        while self._channel is None:
+            await asyncio.sleep(0.01)
+
+    async def _keep_saving(self) -> None:
+        saved = self.log.last
+        while True:
+            await asyncio.sleep(0.1)
+            # A long log is saved less often: each save writes all of it.
+            await within(_SAVE_SECONDS * (1 + self.log.size / 250_000), self._save_now.wait())
+            self._save_now.clear()
+            if saved != self.log.last:
+                saved = self.log.last
+                await patiently(self._core.ledger.save_so_far, self.run, self.log.since(0))
+
+    def _ending_of(self, end: reports.End) -> Ending:
+        status: str = end.status
+        reason = end.reason if end.reason is None or end.reason in LAB_REASONS else "lab_failed"
+        if self._out_of_time and status == "stopped":
+            status, reason = "interrupted", "time_limit"
+        verdict, hint = (end.check.verdict, end.check.hint) if end.check else (None, None)
+        hint = hint and hint.replace("\0", "")
+        return Ending(status, end.exit_code, reason, end.kernel, verdict, hint)
+
+    async def _store(self, ending: Ending) -> bool:
+        events = self.log.since(0)
+        more = await patiently(self._core.ledger.end, self.run, ending, events, self._block)
+        self.log.end()
+        self._log.info("run ended", status=ending.status, reason=ending.reason)
+        return more

@@ -1,0 +1,218 @@
+"""One life of one lab's container: start it or find it again, watch it, and see it off."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+from labrun_lab.channels import ChannelClosed, ProtocolError
+from labrun_lab.waiting import race, within
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.engine import specifications
+from labrun_orchestrator.engine.engine import Engine, EngineError
+from labrun_orchestrator.storage.tables import Run
+
+from labrun_worker import reports
+from labrun_worker.follower import Follower
+from labrun_worker.keeper import Keeper
+from labrun_worker.lab_rows import Admission, LabRows, run_reason
+from labrun_worker.link import LAB_BYTES_PER_SECOND, Link
+from labrun_worker.packages import Packages
+from labrun_worker.patience import Background, patiently
+from labrun_worker.preparing import Preparer
+
+_STATUS_SECONDS = 10
+_SILENT_SECONDS = 180
+_BUSY_CPU = 0.05
+_MAX_LOG = 16 * 1024
+
+
+@dataclass(frozen=True)
+class HostParts:
+    """What all launches on a host share."""
+
+    core: Core
+    engine: Engine
+    keeper: Keeper
+    packages: Packages
+    rows: LabRows
+    image: str
+
+
+@dataclass(frozen=True)
+class Connection:
+    link: Link
+    preparer: Preparer
+
+
+class Launch:
+    def __init__(self, parts: HostParts, lab_id: str, launch_id: str) -> None:
+        self.lab_id = lab_id
+        self.id = launch_id
+        self.container = parts.engine.name("lab", launch_id)
+        self.connection: Connection | None = None
+        self.starting = True
+        self.ending = asyncio.Event()
+        self.status = reports.Status()
+        self.busy_at = 0.0
+        self.followers: dict[str, Follower] = {}
+        self.agent_log = ""
+        self._end_reason: str | None = None
+        self._loop = asyncio.get_running_loop()
+        self._parts = parts
+        self._admission: Admission | None = None
+        self._following: dict[str, asyncio.Task[None]] = {}
+        self._background = Background()
+        self._fault: ProtocolError | None = None
+        self._log = structlog.get_logger(lab_id=lab_id)
+
+    async def live(self, admission: Admission | None, on_started: Callable[[], None]) -> bool:
+        """Says whether it got to run. Without an admission, it takes over an earlier worker's."""
+        state, reason = "failed", "start_failed"
+        self._admission = admission
+        try:
+            link = await (self._start(admission) if admission else self._attach_again())
+            state, reason = "stopped", "lab_lost"
+            self.starting = False
+            on_started()
+            while link:
+                await self._serve(link)
+                if self._fault:
+                    raise self._fault
+                link = await self._attach_again()
+        except ProtocolError as broken:
+            state, reason = "stopped", "lab_failed"
+            self._on_agent_log(f"The lab was ended: {broken}\n")
+            self._log.warning("the agent broke the rules", error=str(broken))
+        except (ChannelClosed, *EngineError) as error:
+            if str(error) in ("home_missing", "home_damaged"):
+                reason = str(error)
+            self._on_agent_log(f"The lab did not start: {error}\n")
+            self._log.error("lab did not start", error=str(error))
+        self.starting = False
+        await self._see_off(state, reason)
+        return state != "failed"
+
+    def dispatch(self) -> None:
+        """Hands over the runs that are next in line. It blocks, so it is called in a thread."""
+        if self.connection:
+            runs = self._parts.core.ledger.claim(self.lab_id, self.id)
+            self._loop.call_soon_threadsafe(self._follow_all, runs)
+
+    def end(self, reason: str | None = None) -> None:
+        self._end_reason = self._end_reason or reason
+        self.ending.set()
+
+    def touch(self) -> None:
+        self.busy_at = time.time()
+
+    async def _start(self, admission: Admission) -> Link | None:
+        parts = self._parts
+        home, limits = admission.home_id, admission.limits
+        async with parts.keeper.lend(home, limits.home_mb, create=not admission.home_made) as mount:
+            lab = specifications.lab(
+                parts.image,
+                limits,
+                mount,
+                parts.engine.name("packages"),
+                parts.core.settings.runtime,
+            )
+            await asyncio.to_thread(parts.engine.start, self.container, "lab", lab)
+        link = await self._attach()
+        if await patiently(parts.rows.mark_running, self.lab_id, admission):
+            return link
+        link.close()
+        return None
+
+    async def _attach(self) -> Link:
+        socket = self._parts.engine.socket
+        return await Link.attach(socket, self.container, self._on_agent_log, LAB_BYTES_PER_SECOND)
+
+    async def _attach_again(self) -> Link | None:
+        """A link can break while its lab lives on: the worker or the engine was restarted."""
+        if not self.ending.is_set() and await patiently(
+            self._parts.engine.is_running, self.container
+        ):
+            await patiently(self._parts.engine.resume, self.container)  # From a cut-off backup.
+            with contextlib.suppress(OSError):
+                return await self._attach()
+        return None
+
+    async def _serve(self, link: Link) -> None:
+        preparer = Preparer(link, self._parts.core.catalogue, self._parts.packages)
+        self.connection = Connection(link, preparer)
+        try:
+            await race(self._watch(link, preparer), link.lost(), self.ending.wait())
+        finally:
+            self.connection = None
+            link.close()
+            self._fault = self._fault or await link.lost()
+            for following in self._following.values():
+                following.cancel()
+            await asyncio.gather(*self._following.values(), return_exceptions=True)
+            self._following.clear()
+
+    async def _watch(self, link: Link, preparer: Preparer) -> None:
+        await patiently(self.dispatch)
+        await patiently(self._parts.rows.announce, self.lab_id)
+        pause = min(_STATUS_SECONDS, self._parts.core.settings.idle_seconds / 4)
+        with contextlib.suppress(ChannelClosed):
+            if (admission := self._admission) and (admission.spare or admission.warm_for):
+                await within(_SILENT_SECONDS, preparer.warm(admission.warm_for))
+            while await within(_SILENT_SECONDS, self._ask_status(link)):
+                await asyncio.sleep(pause)
+        if not link.is_lost:
+            raise ProtocolError("the agent does not answer")
+
+    async def _ask_status(self, link: Link) -> None:
+        with await link.open("status") as channel:
+            self.status = reports.parse(reports.STATUS, await channel.receive())
+        if self.status.working or self.status.cpu > _BUSY_CPU:
+            self.touch()
+
+    def _follow_all(self, runs: list[Run]) -> None:
+        if (connection := self.connection) is None:
+            return
+        for run in runs:
+            if run.id not in self._following:
+                follower = Follower(self._parts.core, run, connection.link, connection.preparer)
+                if earlier := self.followers.get(run.id):
+                    earlier.log.end()  # It was on a link that broke. Its viewers move on to this one.
+                self.followers[run.id] = follower
+                self._following[run.id] = self._background.start(self._follow(follower, connection))
+            if run.stop_wanted:
+                self.followers[run.id].stop_wanted.set()
+
+    async def _follow(self, follower: Follower, connection: Connection) -> None:
+        run_id, more = follower.run.id, False
+        try:
+            more = await follower.follow()
+            del self.followers[run_id]
+        except (ChannelClosed, ProtocolError) as error:
+            if str(error) == "already_stored":  # Two dispatches crossed.
+                await follower.interrupt("lab_failed")
+                del self.followers[run_id]
+            elif not connection.link.is_lost:
+                self._fault = ProtocolError(str(error))
+                connection.link.close()
+        finally:
+            del self._following[run_id]
+        self.touch()
+        if more:
+            await patiently(self.dispatch)
+
+    async def _see_off(self, state: str, reason: str) -> None:
+        rows = self._parts.rows
+        await patiently(self._parts.engine.remove, self.container)
+        reason = self._end_reason or reason
+        for follower in self.followers.values():
+            await follower.interrupt(run_reason(reason))
+        if self.agent_log:
+            await patiently(rows.log, self.lab_id, self.agent_log)
+        await patiently(rows.mark_ended, self.lab_id, self.id, state, reason)
+        self._log.info("lab ended", reason=reason)
+
+    def _on_agent_log(self, text: str) -> None:
+        self.agent_log = (self.agent_log + text)[-_MAX_LOG:]

@@ -1,0 +1,67 @@
+"""Making a lab ready for a lesson: the course's files in the home, and its packages built."""
+
+import asyncio
+import contextlib
+
+from labrun_lab.channels import Json, ProtocolError
+from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
+from labrun_orchestrator.errors import NotFound
+
+from labrun_worker.link import Link
+from labrun_worker.packages import Packages
+from labrun_worker.patience import patiently
+
+_CHUNK = 256 * 1024
+
+
+class Preparer:
+    """For one launch."""
+
+    def __init__(self, link: Link, catalogue: Catalogue, packages: Packages) -> None:
+        self._link = link
+        self._catalogue = catalogue
+        self._packages = packages
+        self._delivered: dict[str, str] = {}
+        self._delivering = asyncio.Lock()
+
+    async def place(self, lesson: StoredLesson, language: str) -> Json:
+        course = lesson.course
+        async with self._delivering:
+            if self._delivered.get(course.name) != course.version.id:
+                result = await self._deliver(course)
+                # A home that was full gets the rest at the next run, when there may be room.
+                if not result.get("full"):
+                    self._delivered[course.name] = course.version.id
+        return {
+            "lesson": lesson.id,
+            "workdir": lesson.workdir,
+            "packages": await self._packages.environment(course.version.requirements),
+            "language": language,
+        }
+
+    async def warm(self, course_name: str | None) -> None:
+        """Has a kernel wait for the first cell: of a course's lessons, or of any plain one."""
+        place: Json = {"lesson": "", "workdir": "", "packages": None, "language": "en"}
+        with contextlib.suppress(NotFound):
+            if course_name:
+                course = await patiently(self._catalogue.course, course_name, signed_in=True)
+                place = await self.place(course.lesson(next(iter(course.lessons), "")), "en")
+        await self._link.call("warm", place=place)
+
+    async def _deliver(self, course: StoredCourse) -> Json:
+        if not (unsent := dict(course.files)):
+            return {}
+        with await self._link.open(
+            "deliver",
+            record=course.name,
+            files={path: file.sha256 for path, file in unsent.items()},
+            executables=[path for path, file in unsent.items() if file.executable],
+        ) as channel:
+            while "want" in (message := await channel.receive_json()):
+                if (file := unsent.pop(str(message["want"]), None)) is None:
+                    raise ProtocolError("asked for a file that was not offered")
+                content = await patiently(self._catalogue.blob, file.sha256)
+                for start in range(0, len(content), _CHUNK):
+                    await channel.send(content[start : start + _CHUNK])
+                await channel.send(b"")
+        return message

@@ -1,0 +1,98 @@
+"""The shapes of what an agent may say. Anything else ends its lab."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from labrun_lab.channels import ProtocolError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+T = TypeVar("T")
+
+Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
+Size = Annotated[int, Field(ge=0, lt=2**50)]
+
+
+class Status(BaseModel):
+    working: bool = False
+    cpu: float = Field(0, ge=0, le=4096)
+    memory: Size = 0
+    disk: Size = 0
+
+
+class Display(BaseModel):
+    output_type: Literal["display_data"]
+    data: dict[str, Any]
+    metadata: dict[str, Any] = {}
+
+
+class Result(BaseModel):
+    output_type: Literal["execute_result"]
+    data: dict[str, Any]
+    metadata: dict[str, Any] = {}
+    execution_count: int | None = None
+
+
+class Error(BaseModel):
+    output_type: Literal["error"]
+    ename: str
+    evalue: str
+    traceback: list[str]
+
+
+class Numbered(BaseModel):
+    n: Size
+
+
+class Stream(Numbered):
+    type: Literal["stream"]
+    name: Literal["stdout", "stderr"]
+    text: str
+
+
+class Output(Numbered):
+    type: Literal["output"]
+    output: Annotated[Display | Result | Error, Field(discriminator="output_type")]
+    display_id: Name | None
+
+
+class Update(Numbered):
+    type: Literal["update"]
+    output: Display
+    display_id: Name
+
+
+class Prompt(Numbered):
+    type: Literal["prompt"]
+    prompt: str
+    password: bool
+
+
+class Mark(Numbered):
+    type: Literal["clear", "truncated"]
+
+
+class Check(BaseModel):
+    verdict: Literal["passed", "failed", "timed_out"]
+    hint: str = Field(max_length=1000)
+
+
+class End(BaseModel):
+    type: Literal["end"]
+    status: Literal["succeeded", "failed", "stopped"]
+    exit_code: int | None = Field(None, ge=0, le=255)
+    reason: Name | None = None
+    kernel: Name | None = None
+    check: Check | None = None
+
+
+RunMessage = Stream | Output | Update | Prompt | Mark | End
+RUN_MESSAGE: TypeAdapter[RunMessage] = TypeAdapter(
+    Annotated[RunMessage, Field(discriminator="type")]
+)
+STATUS = TypeAdapter(Status)
+
+
+def parse(shape: TypeAdapter[T], message: bytes) -> T:
+    try:
+        return shape.validate_json(message)
+    except ValidationError as error:
+        raise ProtocolError("malformed report") from error
