@@ -1,0 +1,60 @@
+export function find<T extends HTMLElement = HTMLElement>(
+  selector: string,
+  within: ParentNode = document,
+): T {
+  const found = within.querySelector<T>(selector);
+  if (!found) throw new Error(`The page has no ${selector}`);
+  return found;
+}
+
+/** Strings among the children become text, never markup. */
+export function make<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  properties: Partial<HTMLElementTagNameMap[Tag]> = {},
+  ...children: (Node | string)[]
+): HTMLElementTagNameMap[Tag] {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+export type Action = () => unknown;
+
+export function button(label: string, action: Action): HTMLButtonElement {
+  return make("button", { type: "button", onclick: () => attempt(action) }, label);
+}
+
+/** Connects the `data-do` buttons inside `element` to the actions of those names. */
+export function wire(element: HTMLElement, actions: Record<string, Action>): void {
+  for (const each of element.querySelectorAll<HTMLElement>("[data-do]")) {
+    const action = actions[each.dataset.do ?? ""];
+    if (action) each.addEventListener("click", () => attempt(action));
+  }
+}
+
+export async function attempt(action: Action): Promise<void> {
+  try {
+    await action();
+  } catch (error) {
+    toast(error instanceof Error ? error.message : String(error));
+  }
+}
+
+let toastTimer = 0;
+
+export function toast(message: string): void {
+  const element = find("#ui-toast");
+  element.textContent = message;
+  clearTimeout(toastTimer);
+  toastTimer = window.setTimeout(() => element.replaceChildren(), 7000);
+}
+
+export function confirmed(question: string): Promise<boolean> {
+  const dialog = find<HTMLDialogElement>("#ui-confirm");
+  find("#ui-question").textContent = question;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+  });
+}

@@ -1,0 +1,199 @@
+import { call } from "../api";
+import { attempt, find, wire } from "../dom";
+import { Editor } from "./editor";
+import { showHistory } from "./history";
+import {
+  type Explanation,
+  isOpen,
+  type Kind,
+  type Note,
+  type Run,
+  type RunEvent,
+  type RunName,
+} from "./messages";
+import { Outputs } from "./outputs";
+import { page, text } from "./page";
+import { promptForm, remarksOn, teachersNote, terminalPrompt } from "./remarks";
+import { flush, save } from "./saving";
+
+/** What a block needs of the page around it. */
+export interface BlockHost {
+  started(run: Run, kind: Kind): void;
+  changed(): void;
+  runAbove(block: Block): Promise<boolean>;
+  focusAfter(block: Block): void;
+  focusTerminal(): void;
+}
+
+const seconds = new Intl.NumberFormat(document.documentElement.lang, {
+  style: "unit",
+  unit: "second",
+  unitDisplay: "narrow",
+  maximumFractionDigits: 2,
+});
+
+/** A command or a cell, the author's or the learner's own, with its latest run. */
+export class Block {
+  readonly kind: Kind;
+  readonly editor?: Editor;
+  passed = false;
+  private shown?: RunName;
+  private status?: Run["status"];
+  private submitting = false;
+  private ticker = 0;
+  private waiters: (() => void)[] = [];
+  private readonly outputs: Outputs;
+  private readonly remarks: HTMLElement;
+
+  constructor(
+    readonly element: HTMLElement,
+    readonly key: string,
+    saved: string | undefined,
+    readonly host: BlockHost,
+  ) {
+    this.kind = element.dataset.kind as Kind;
+    this.outputs = new Outputs(find(".outputs:not(.saved)", element));
+    this.remarks = find(".remarks", element);
+    if (this.kind === "cell") {
+      this.editor = new Editor(find(".source", element), saved ?? this.original ?? "", {
+        changed: (source) => this.save(source),
+        run: (moveOn) => {
+          attempt(() => this.run());
+          if (moveOn) host.focusAfter(this);
+        },
+      });
+    }
+    wire(element, {
+      run: () => this.run(),
+      stop: () => this.stop(),
+      "run-above": () => host.runAbove(this),
+      restore: () => this.setSource(this.original ?? ""),
+      history: () => showHistory(key, this.editor && ((source) => this.setSource(source))),
+    });
+  }
+
+  get original(): string | undefined {
+    return page.sources[this.key];
+  }
+
+  /** Resolves when the run has ended, with whether the cells below may go on. */
+  async run(): Promise<boolean> {
+    if (!this.submitting && !this.isRunning) {
+      this.submitting = true;
+      try {
+        await flush();
+        const source = this.editor?.source ?? this.original;
+        const asked = { lesson: page.lesson, kind: this.kind, source, block: this.key };
+        const run = await call<Run>("POST", "/api/runs", asked);
+        // The socket may have been quicker than this reply.
+        if (this.shown?.id !== run.id) this.showRun(run, null);
+        this.host.started(run, this.kind);
+      } finally {
+        this.submitting = false;
+      }
+    }
+    await this.ended();
+    return this.status === "succeeded" || this.passed;
+  }
+
+  async ended(): Promise<void> {
+    if (this.isRunning) await new Promise<void>((resolve) => this.waiters.push(resolve));
+  }
+
+  async stop(): Promise<void> {
+    if (this.isRunning) await call("POST", `/api/runs/${this.shown?.id}/stop`);
+  }
+
+  get openRun(): string | undefined {
+    return this.isRunning ? this.shown?.id : undefined;
+  }
+
+  showEvents(run: RunName, events: RunEvent[]): void {
+    if (!this.turnTo(run)) return;
+    const fresh = events.filter((event) => this.outputs.add(event)).at(-1);
+    if (!fresh || !this.isRunning) return;
+    if (fresh.type !== "prompt") this.remarks.replaceChildren();
+    else if (this.kind === "command") this.remarks.replaceChildren(terminalPrompt(this));
+    else {
+      this.remarks.replaceChildren(promptForm(run.id, fresh.prompt, fresh.password));
+      find("input", this.remarks).focus();
+    }
+  }
+
+  showRun(run: Run, explanation: Explanation | null): void {
+    if (!this.turnTo(run) || run.status === this.status) return;
+    this.status = this.element.dataset.status = run.status;
+    const meant = run.status === "failed" && !run.reason && "raises" in this.element.dataset;
+    this.showState(run, meant);
+    this.showButtons();
+    if (this.isRunning) return;
+    this.passed =
+      meant || (run.status === "succeeded" && (run.check?.verdict ?? "passed") === "passed");
+    this.remarks.replaceChildren(...remarksOn(this, run, meant ? null : explanation));
+    for (const resolve of this.waiters.splice(0)) resolve();
+    this.host.changed();
+  }
+
+  showNotes(notes: Note[]): void {
+    const place = find(".notes", this.element);
+    const shown = [...place.children].map((each) => (each as HTMLElement).dataset.note);
+    if (shown.join() !== notes.map((note) => note.id).join()) {
+      place.replaceChildren(...notes.map(teachersNote));
+    }
+  }
+
+  private get isRunning(): boolean {
+    return this.status !== undefined && isOpen(this.status);
+  }
+
+  /** False for news of a run that a later one has replaced. */
+  private turnTo(run: RunName): boolean {
+    if (this.shown && run.number < this.shown.number) return false;
+    if (run.id !== this.shown?.id) {
+      this.shown = run;
+      this.status = undefined;
+      this.outputs.reset();
+      this.remarks.replaceChildren();
+      this.element.querySelector(".saved")?.remove();
+    }
+    return true;
+  }
+
+  private showState(run: Run, meantToFail: boolean): void {
+    const state = find(".run-state", this.element);
+    const words = [text(meantToFail ? "failedAsMeant" : run.status)];
+    if (this.kind === "command" && run.exit_code !== null) {
+      words.push(text("exitCode", { code: run.exit_code }));
+    }
+    if (run.seconds !== null) words.push(seconds.format(run.seconds));
+    state.textContent = words.join(" · ");
+    state.dataset.state = meantToFail ? "succeeded" : run.status;
+    // In an attribute, so that screen readers do not read out every second.
+    clearInterval(this.ticker);
+    delete state.dataset.elapsed;
+    if (run.status !== "running") return;
+    const began = Date.now() - (run.elapsed ?? 0) * 1000;
+    this.ticker = window.setInterval(() => {
+      state.dataset.elapsed = seconds.format(Math.round((Date.now() - began) / 1000));
+    }, 1000);
+  }
+
+  private showButtons(): void {
+    const [run, stop] = [find("[data-do=run]", this.element), find("[data-do=stop]", this.element)];
+    // Run stays where it is, so that a double click does not land on Stop.
+    run.ariaDisabled = String(this.isRunning);
+    if (!this.isRunning && document.activeElement === stop) run.focus();
+    stop.hidden = !this.isRunning;
+  }
+
+  private save(source: string): void {
+    if (this.original === undefined) save(this.key, { kind: "code", text: source });
+    else save(this.key, { kind: "edit", text: source === this.original ? null : source });
+  }
+
+  private setSource(source: string): void {
+    if (!this.editor) return;
+    this.editor.source = source;
+    this.editor.focus();
+  }
+}

@@ -1,0 +1,105 @@
+import {
+  acceptCompletion,
+  autocompletion,
+  type CompletionContext,
+  startCompletion,
+} from "@codemirror/autocomplete";
+import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirror/commands";
+import { pythonLanguage } from "@codemirror/lang-python";
+import {
+  bracketMatching,
+  HighlightStyle,
+  indentOnInput,
+  indentUnit,
+  syntaxHighlighting,
+} from "@codemirror/language";
+import { EditorView, keymap } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
+import { call } from "../api";
+import { page, text } from "./page";
+
+// The classes are Pygments', so code looks the same before and after it becomes editable.
+const style = HighlightStyle.define([
+  { tag: [tags.keyword, tags.bool, tags.null], class: "k" },
+  { tag: [tags.string, tags.special(tags.string)], class: "s" },
+  { tag: tags.number, class: "m" },
+  { tag: tags.comment, class: "c" },
+  { tag: [tags.function(tags.variableName), tags.definition(tags.className)], class: "nf" },
+]);
+
+export interface EditorEvents {
+  changed(source: string): void;
+  run(moveOn: boolean): void;
+}
+
+export class Editor {
+  private readonly view: EditorView;
+
+  constructor(replaced: HTMLElement, source: string, events: EditorEvents) {
+    const running = (moveOn: boolean) => () => {
+      events.run(moveOn);
+      return true;
+    };
+    this.view = new EditorView({
+      doc: source,
+      extensions: [
+        keymap.of([
+          { key: "Shift-Enter", run: running(true) },
+          { key: "Mod-Enter", run: running(false) },
+          { key: "Tab", run: (view) => acceptCompletion(view) || completeWord(view) },
+          indentWithTab,
+          ...defaultKeymap,
+          ...historyKeymap,
+        ]),
+        history(),
+        pythonLanguage,
+        indentUnit.of("    "),
+        indentOnInput(),
+        bracketMatching(),
+        syntaxHighlighting(style),
+        autocompletion({ override: [askKernel], activateOnTyping: false, icons: false }),
+        EditorView.lineWrapping,
+        EditorView.editorAttributes.of({ class: "highlight" }),
+        EditorView.contentAttributes.of({ "aria-label": text("editor") }),
+        EditorView.updateListener.of((update) => update.docChanged && events.changed(this.source)),
+      ],
+    });
+    replaced.replaceWith(this.view.dom);
+  }
+
+  get source(): string {
+    return this.view.state.doc.toString();
+  }
+
+  /** As an edit, so Ctrl-Z takes it back. */
+  set source(insert: string) {
+    this.view.dispatch({ changes: { from: 0, to: this.view.state.doc.length, insert } });
+  }
+
+  focus(): void {
+    this.view.focus();
+  }
+}
+
+function completeWord(view: EditorView): boolean {
+  const { from, empty } = view.state.selection.main;
+  return empty && /\S/.test(view.state.sliceDoc(from - 1, from)) && startCompletion(view);
+}
+
+async function askKernel({ state, pos }: CompletionContext) {
+  // Python counts code points, and JavaScript UTF-16 units.
+  const before = [...state.sliceDoc(0, pos)];
+  const asked = { lesson: page.lesson, code: state.doc.toString(), cursor: before.length };
+  const found = await call<{ matches: string[]; start: number }>(
+    "POST",
+    "/api/lab/kernel/complete",
+    asked,
+  ).catch(() => null);
+  return (
+    found && {
+      from: before.slice(0, found.start).join("").length,
+      options: found.matches.map((label) => ({ label })),
+      validFor: /^\w*$/,
+    }
+  );
+}

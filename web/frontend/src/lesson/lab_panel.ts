@@ -1,0 +1,72 @@
+import { call } from "../api";
+import { attempt, find, wire } from "../dom";
+import { Files } from "./files";
+import type { State } from "./messages";
+import { text } from "./page";
+
+/** The lab beside the lesson, or on a phone below it: its state, terminal and files. */
+export class LabPanel {
+  private readonly panel = find("#ui-lab");
+  private readonly filePane = find("#ui-file-pane");
+  private readonly files = new Files(this.filePane);
+
+  constructor() {
+    wire(this.panel, {
+      start: () => call("POST", "/api/lab/start"),
+      stop: () => call("POST", "/api/lab/stop"),
+      restart: () => call("POST", "/api/lab/restart"),
+      "show-terminal": () => this.reveal("terminal"),
+      "show-files": () => this.reveal("files"),
+      toggle: () => this.expand(!this.panel.classList.contains("expanded")),
+    });
+  }
+
+  showState({ lab, packages }: State): void {
+    const waits = lab.state === "queued" && lab.place !== null && (lab.place > 1 || lab.message);
+    const label = waits ? text("place", { place: lab.place ?? 0 }) : text(`lab_${lab.state}`);
+    const packagesNote =
+      packages && text(packages === "building" ? "packagesBuilding" : "packagesFailed");
+    this.show(lab.state, label, lab.message ?? packagesNote);
+  }
+
+  showLost(why: string): void {
+    const isPassing = why === "connectionLost";
+    this.show("lost", text(isPassing ? why : "lab_failed"), isPassing ? null : text(why));
+  }
+
+  say(message: string | null): void {
+    const element = find("#ui-lab-message");
+    if (element.textContent !== (message ?? "")) element.textContent = message;
+  }
+
+  reveal(pane: "terminal" | "files"): void {
+    this.switchTo(pane);
+    this.expand(true);
+  }
+
+  switchTo(pane: "terminal" | "files"): void {
+    find("#ui-terminal").hidden = pane !== "terminal";
+    this.filePane.hidden = pane !== "files";
+    for (const each of ["terminal", "files"]) {
+      find(`[data-do=show-${each}]`, this.panel).ariaPressed = String(each === pane);
+    }
+    this.refreshFiles();
+  }
+
+  refreshFiles(): void {
+    if (!this.filePane.hidden) attempt(() => this.files.show());
+  }
+
+  private expand(expanded: boolean): void {
+    this.panel.classList.toggle("expanded", expanded);
+    find("[data-do=toggle]", this.panel).ariaExpanded = String(expanded);
+  }
+
+  private show(state: string, label: string, message: string | null): void {
+    const element = find("#ui-lab-state");
+    element.dataset.state = this.panel.dataset.lab = state;
+    if (element.textContent !== label) element.textContent = label;
+    find("[data-do=start]", this.panel).hidden = state !== "stopped" && state !== "failed";
+    this.say(message);
+  }
+}

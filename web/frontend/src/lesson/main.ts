@@ -1,0 +1,62 @@
+// The lesson page of a learner who is signed in.
+
+import { call } from "../api";
+import { attempt, find } from "../dom";
+import { enableBlanks } from "./blanks";
+import { Connection } from "./connection";
+import { LabPanel } from "./lab_panel";
+import { isOpen, type Message } from "./messages";
+import { Notebook } from "./notebook";
+import { Terminal } from "./terminal";
+
+// Only opening the page starts the lab. A tab that merely reconnects must let it sleep.
+const starting = attempt(() => call("POST", "/api/lab/start"));
+
+const connection = new Connection({
+  opened() {
+    terminal.sendSize();
+    for (const block of notebook.blocks.values()) {
+      if (block.openRun) connection.send({ type: "watch", run: block.openRun });
+    }
+  },
+  lost: (why) => panel.showLost(why),
+  bytes: (bytes) => terminal.draw(bytes),
+  message: take,
+});
+const panel = new LabPanel();
+const terminal = new Terminal(find("#ui-terminal > div"), connection);
+const notebook = new Notebook({
+  started(run, kind) {
+    connection.send({ type: "watch", run: run.id });
+    if (kind !== "command") return;
+    panel.switchTo("terminal");
+    terminal.scrollToEnd();
+  },
+  focusTerminal() {
+    panel.reveal("terminal");
+    terminal.focus();
+  },
+});
+
+function take(message: Message): void {
+  if (message.type === "state") {
+    panel.showState(message);
+    notebook.showNotes(message.notes);
+  } else if (message.type === "terminal") {
+    terminal.startOver();
+  } else if (message.type === "terminal_lost") {
+    if (message.message) panel.say(message.message);
+  } else {
+    const block = notebook.blocks.get(message.run.block ?? "");
+    if (message.type === "events") block?.showEvents(message.run, message.events);
+    else {
+      block?.showRun(message.run, message.explanation);
+      if (!isOpen(message.run.status)) panel.refreshFiles();
+    }
+  }
+}
+
+enableBlanks();
+// Editors are not quite as high as the code that they replace.
+document.getElementById(decodeURIComponent(location.hash.slice(1)))?.scrollIntoView();
+starting.then(() => connection.open());

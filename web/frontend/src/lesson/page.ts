@@ -1,0 +1,26 @@
+import { find } from "../dom";
+import type { Work } from "./messages";
+
+interface Page {
+  lesson: string;
+  workdir: string;
+  sources: Record<string, string>;
+  work: Work[];
+  /** The learner's own cells in order, each after the id of the block that it follows. */
+  own: [string | null, string][];
+}
+
+export const page: Page = JSON.parse(find("#ui-state").textContent);
+const texts: Record<string, string> = JSON.parse(find("#ui-texts").textContent);
+
+export function text(name: string, values: Record<string, string | number> = {}): string {
+  return (texts[name] ?? name).replace(/\{(\w+)\}/g, (_, key) => String(values[key]));
+}
+
+export function showSheet(title: string, ...content: (Node | string)[]): HTMLDialogElement {
+  const sheet = find<HTMLDialogElement>("#ui-sheet");
+  find("h2", sheet).textContent = title;
+  find(":scope > div", sheet).replaceChildren(...content);
+  sheet.showModal();
+  return sheet;
+}

@@ -1,0 +1,40 @@
+import { find, wire } from "../dom";
+import { enrich } from "../enrich";
+import type { Work } from "./messages";
+import { flush, save } from "./saving";
+
+export function enableTextCell(element: HTMLElement, key: string, work?: Work): void {
+  const area = find<HTMLTextAreaElement>("textarea", element);
+  const rendered = find(".rendered", element);
+  const [edit, finish] = [find("[data-do=edit]", element), find("[data-do=finish]", element)];
+  const show = (saved?: Work) => {
+    rendered.innerHTML = saved?.html ?? "";
+    enrich(rendered);
+  };
+  const setEditing = (editing: boolean) => {
+    area.hidden = finish.hidden = !editing;
+    rendered.hidden = edit.hidden = editing;
+  };
+  const finishEditing = async () => {
+    await flush();
+    setEditing(false);
+    edit.focus();
+  };
+
+  area.value = work?.text ?? "";
+  show(work);
+  setEditing(!area.value);
+  area.addEventListener("input", () => save(key, { kind: "text", text: area.value, saved: show }));
+  area.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.shiftKey) return;
+    event.preventDefault();
+    finishEditing();
+  });
+  wire(element, {
+    finish: finishEditing,
+    edit: () => {
+      setEditing(true);
+      area.focus();
+    },
+  });
+}

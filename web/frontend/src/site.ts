@@ -1,0 +1,28 @@
+// What every page gets.
+
+import { enrich, fitFrames } from "./enrich";
+import { sendFormsToApi } from "./forms";
+import { keepLive } from "./live";
+
+function closeMenus(except?: Element | null): void {
+  for (const menu of document.querySelectorAll<HTMLDetailsElement>(".menu[open]")) {
+    if (menu === except) continue;
+    if (menu.contains(document.activeElement)) menu.querySelector("summary")?.focus();
+    menu.open = false;
+  }
+}
+
+addEventListener("click", ({ target }) => {
+  if (target instanceof Element) closeMenus(target.closest("summary")?.parentElement);
+});
+addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus());
+addEventListener("change", ({ target }) => {
+  if (!(target instanceof HTMLInputElement && "all" in target.dataset)) return;
+  const boxes = target.closest("table")?.querySelectorAll<HTMLInputElement>("[type=checkbox]");
+  for (const box of boxes ?? []) box.checked = target.checked;
+});
+
+sendFormsToApi();
+keepLive();
+fitFrames();
+enrich(document);

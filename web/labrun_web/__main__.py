@@ -1,0 +1,32 @@
+"""`labrun web`"""
+
+import uvicorn
+from labrun_orchestrator.startup import announce, require_free_port, serving
+
+from labrun_web.guard import MAX_BODY
+
+if __name__ == "__main__":
+    with serving() as core:
+        settings = core.settings
+        require_free_port(settings)
+        here = "127.0.0.1" if settings.bind == "0.0.0.0" else settings.bind
+        core.database.set_option("web", {"url": f"http://{here}:{settings.port}"})  # To rehearse.
+        if settings.log_format == "json":  # `labrun up` says this itself, once all is ready.
+            announce(core)
+    uvicorn.run(
+        "labrun_web.app:from_environment",
+        factory=True,
+        host=settings.bind,
+        port=settings.port,
+        workers=settings.web_processes,
+        proxy_headers=bool(settings.trusted_proxies),
+        forwarded_allow_ips=settings.trusted_proxies,
+        ws_max_size=16 * MAX_BODY,
+        ws_per_message_deflate=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=2,
+        server_header=False,
+        # Paths and queries can hold the secrets of links.
+        access_log=False,
+        log_config=None,
+    )

@@ -1,0 +1,96 @@
+"""Refusals and faults become HTTP here, and nowhere else."""
+
+from urllib.parse import urlencode
+
+import structlog
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from labrun_lab.channels import Declined
+from labrun_orchestrator.errors import N_, Conflict, NotFound, Refusal, TooLarge, Unavailable
+from labrun_orchestrator.labs.limits import Limits
+from labrun_orchestrator.languages import translate
+from labrun_orchestrator.reasons import REASONS
+from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.storage.database import DATABASE_AWAY
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse, RedirectResponse, Response
+
+from labrun_web.rendering import render
+from labrun_web.site import language_of
+
+log = structlog.get_logger()
+
+
+class Failure(BaseModel):
+    code: str
+    message: str
+
+
+class Fault(Refusal):
+    status = 500
+
+
+def too_large() -> TooLarge:
+    return TooLarge("too_large", N_("That is too large to send."))
+
+
+def as_json(connection: HTTPConnection, refusal: Refusal) -> Response:
+    message = translate(language_of(connection), refusal.message, **refusal.values)
+    return JSONResponse({"code": refusal.code, "message": message}, refusal.status)
+
+
+def install(app: FastAPI) -> None:
+    expected = (Refusal, Declined, HTTPException, RequestValidationError)
+    for kind in (*expected, *DATABASE_AWAY, Exception):
+        app.add_exception_handler(kind, _respond)
+
+
+async def _respond(request: HTTPConnection, error: Exception) -> Response:
+    refusal = as_refusal(request.app.state.site.core.settings, request, error)
+    if request.url.path.startswith(("/api/", "/metrics")):
+        response = as_json(request, refusal)
+        response.headers.update(getattr(error, "headers", None) or {})
+        return response
+    if refusal.code == "sign_in_needed":
+        here = f"{request.url.path}?{request.url.query}".rstrip("?")
+        return RedirectResponse(f"/login?{urlencode({'next': here})}", 303)
+    message = translate(language_of(request), refusal.message, **refusal.values)
+    return render(request, "failure.html", status=refusal.status, message=message)
+
+
+def as_refusal(settings: Settings, connection: HTTPConnection, error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, Declined):
+        return _declined(settings, connection, str(error))
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"][1:])) or "body"
+        cause = f"{field}: {first['msg']}".encode(errors="replace").decode()
+        refusal = Refusal("bad_request", N_("The request is not valid (%(cause)s)."), cause=cause)
+        refusal.status = 422
+        return refusal
+    if isinstance(error, HTTPException):
+        other = Refusal(
+            "bad_request", N_("The request is not valid (%(cause)s)."), cause=error.detail
+        )
+        other.status = error.status_code
+        return {404: NotFound(), 413: too_large()}.get(error.status_code, other)
+    if isinstance(error, DATABASE_AWAY):
+        log.warning("the database is away", error=str(error).splitlines()[0])
+        return Unavailable("unavailable", N_("The server is busy. Please try again in a moment."))
+    log.error("fault", path=connection.url.path, exc_info=error)
+    return Fault("fault", N_("Something went wrong on our side. Please try again."))
+
+
+def _declined(settings: Settings, connection: HTTPConnection, code: str) -> Refusal:
+    code = code if code in REASONS else "lab_failed"
+    limits = Limits.of(settings, getattr(connection.state, "account", None))
+    refusal = (Unavailable if code == "host_down" else Conflict)(
+        code, REASONS[code], **limits.message_values()
+    )
+    if code == "not_found":
+        refusal.status = 404
+    return refusal

@@ -1,0 +1,105 @@
+"""The catalogue and the lessons."""
+
+import functools
+import mimetypes
+from typing import Any
+
+from fastapi import APIRouter, Request
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import StoredCourse, StoredLesson
+from labrun_orchestrator.learning.work import own_cells
+from labrun_orchestrator.lessons.highlight import highlight
+from labrun_orchestrator.lessons.outputs import render_output
+from labrun_orchestrator.storage.tables import Account
+from markupsafe import Markup
+from starlette.responses import HTMLResponse, Response
+
+from labrun_web.guard import POLICY
+from labrun_web.rendering import render, templates
+from labrun_web.site import TheCore, Visitor, language_of
+from labrun_web.views import WorkView
+
+router = APIRouter()
+
+# xterm.js and CodeMirror write their own style elements. Lessons and outputs cannot: theirs are
+# sanitised away.
+_LEARNERS_POLICY = POLICY.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'")
+_FRAME_POLICY = (
+    "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
+    "style-src 'unsafe-inline'; img-src data: blob:; media-src data: blob:; font-src data:; "
+    "form-action 'none'; frame-ancestors 'self'"
+)
+
+
+@router.get("/")
+def catalogue(request: Request, account: Visitor, core: TheCore) -> HTMLResponse:
+    courses = core.catalogue.courses(signed_in=account is not None)
+    standing = core.workbook.standing(account.id) if account else None
+    return render(request, "catalogue.html", courses=courses, standing=standing)
+
+
+@router.get("/lessons/{lesson_id:path}")
+def lesson_page(lesson_id: str, request: Request, account: Visitor, core: TheCore) -> HTMLResponse:
+    lesson = core.catalogue.lesson(lesson_id, signed_in=account is not None)
+    language = language_of(request, lesson.language)
+    page = render(
+        request,
+        "lesson.html",
+        content_language=lesson.language,
+        lesson=lesson,
+        body=_body(lesson.course, lesson.id, language, account is not None),
+        state=_state(core, account, lesson) if account else None,
+    )
+    if account:
+        page.headers["Content-Security-Policy"] = _LEARNERS_POLICY
+    return page
+
+
+@router.get("/assets/{course}/{sha256}/{name:path}")
+def asset(course: str, sha256: str, name: str, account: Visitor, core: TheCore) -> Response:
+    stored = core.catalogue.course(course, signed_in=account is not None)
+    kind = mimetypes.guess_type(name)[0] or ""
+    headers = {
+        # An SVG opened by itself is a page, and must not be one of ours.
+        "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'",
+        "Cache-Control": "private, max-age=31536000, immutable",
+    }
+    if not kind.startswith(("image/", "audio/", "video/")):
+        kind, headers["Content-Disposition"] = "application/octet-stream", "attachment"
+    return Response(core.catalogue.asset(stored, sha256), headers=headers, media_type=kind)
+
+
+@router.get("/output-frame")
+def output_frame(request: Request) -> HTMLResponse:
+    """Shows an output that brings its own scripts, with no origin and no network."""
+    page = render(request, "output_frame.html")
+    page.headers["Content-Security-Policy"] = _FRAME_POLICY
+    return page
+
+
+@functools.lru_cache(maxsize=256)
+def _body(course: StoredCourse, lesson_id: str, language: str, signed_in: bool) -> Markup:
+    """The same for all visitors, and for all learners: the page's script adds their own work."""
+    lesson = course.lesson(lesson_id)
+    template = templates(language).get_template("lesson_body.html")
+    return Markup(
+        template.render(
+            lesson=lesson,
+            blocks={block.id: (n, block) for n, block in enumerate(lesson.content.blocks, 1)},
+            signed_in=signed_in,
+            highlight=highlight,
+            render_output=render_output,
+        )
+    )
+
+
+def _state(core: Core, account: Account, lesson: StoredLesson) -> dict[str, Any]:
+    work = core.workbook.of(account.id, lesson.id)
+    own = own_cells(lesson, work)
+    return {
+        "lesson": lesson.id,
+        "workdir": lesson.workdir,
+        "sources": {block.id: block.source for block in lesson.content.blocks},
+        "work": [WorkView.of(each, lesson).model_dump() for each in work],
+        "own": [[block, cell.key] for block, cells in own.items() for cell in cells],
+    }

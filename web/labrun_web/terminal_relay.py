@@ -1,0 +1,95 @@
+"""Between a page and its lesson's terminal, across restarts of the lab and of its worker."""
+
+import asyncio
+import contextlib
+import json
+
+from fastapi import WebSocket
+from labrun_lab.channels import Declined
+from labrun_lab.waiting import race, within
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import StoredLesson
+from labrun_orchestrator.gateway import Stream
+from labrun_orchestrator.labs.labs import LabStatus
+
+from labrun_web.asking import in_lesson
+from labrun_web.views import Reader
+
+# xterm.js buffers whatever it is sent, so the page says what it has drawn.
+_MAX_UNDRAWN = 256 * 1024
+_KEYS, _ORDER = b"k", b"o"
+
+
+class TerminalRelay:
+    def __init__(self, core: Core, socket: WebSocket, lesson: StoredLesson, reader: Reader) -> None:
+        self._core = core
+        self._socket = socket
+        self._lesson = lesson
+        self._reader = reader
+        self._lab: LabStatus | None = None
+        self._lab_changed = asyncio.Event()
+        self._stream: Stream | None = None
+        self._size: bytes | None = None
+        self._undrawn = 0
+        self._drawn = asyncio.Event()
+
+    def aim_at(self, lab: LabStatus) -> None:
+        running = lab if lab.state == "running" else None
+        if running != self._lab:
+            self._lab = running
+            self._lab_changed.set()
+
+    async def type(self, keys: bytes) -> None:
+        await self._tell(_KEYS + keys)
+
+    async def resize(self, rows: int, columns: int) -> None:
+        self._size = _ORDER + json.dumps({"rows": rows, "columns": columns}).encode()
+        await self._tell(self._size)
+
+    def acknowledge(self, count: int) -> None:
+        self._undrawn = max(0, self._undrawn - count)
+        self._drawn.set()
+
+    async def relay(self) -> None:
+        while True:
+            self._lab_changed.clear()
+            if self._lab is None:
+                await self._lab_changed.wait()
+                continue
+            try:
+                await race(self._show(self._lab), self._lab_changed.wait())
+            except Declined as declined:
+                passing = str(declined) in ("host_down", "lab_not_running")
+                message = None if passing else self._reader.message(str(declined))
+                await self._socket.send_json({"type": "terminal_lost", "message": message})
+            await within(1, self._lab_changed.wait())
+
+    async def _show(self, lab: LabStatus) -> None:
+        has_cells = any(block.kind == "cell" for block in self._lesson.content.blocks)
+        where = {"lab": lab.id, **in_lesson(self._lesson, self._reader.language)}
+        async with self._core.gateway.open(
+            lab.address, "terminal", warm=has_cells, **where
+        ) as stream:
+            try:
+                self._stream = stream
+                if self._size:
+                    await stream.send(self._size)
+                past = await stream.receive() or b""
+                await self._socket.send_json({"type": "terminal"})
+                await self._draw(past)
+                async for data in stream:
+                    await self._draw(data)
+            finally:
+                self._stream = None
+
+    async def _draw(self, data: bytes) -> None:
+        while self._undrawn > _MAX_UNDRAWN:
+            self._drawn.clear()
+            await self._drawn.wait()
+        self._undrawn += len(data)
+        await self._socket.send_bytes(data)
+
+    async def _tell(self, message: bytes) -> None:
+        if self._stream:
+            with contextlib.suppress(Declined):
+                await self._stream.send(message)

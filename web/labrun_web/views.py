@@ -1,0 +1,147 @@
+"""Runs, labs and work as the API and the lesson page show them. No author's answer is in any."""
+
+import time
+from typing import Annotated, Any, Self
+
+from labrun_lab.eventlog import Event
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import StoredLesson
+from labrun_orchestrator.labs.labs import LabStatus
+from labrun_orchestrator.labs.limits import Limits
+from labrun_orchestrator.languages import translate
+from labrun_orchestrator.learning.work import is_correct
+from labrun_orchestrator.lessons.outputs import render_markdown, render_output
+from labrun_orchestrator.reasons import REASONS
+from labrun_orchestrator.runs import transcript
+from labrun_orchestrator.storage.tables import Account, Run, Work
+from pydantic import BaseModel, Field
+
+# Databases do not store a NUL. With a pattern, pydantic also refuses half a surrogate pair.
+Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+Name = Annotated[Text, Field(max_length=1000)]
+
+
+class Reader:
+    """Who is looking: reasons name their limits, in their language."""
+
+    def __init__(self, core: Core, account: Account, language: str) -> None:
+        self.language = language
+        self.limits = Limits.of(core.settings, account)
+
+    def message(self, reason: str | None) -> str | None:
+        if reason not in REASONS:
+            return None
+        return translate(self.language, REASONS[reason], **self.limits.message_values())
+
+
+class CheckView(BaseModel):
+    verdict: str
+    hint: str
+
+
+class RunSummary(BaseModel):
+    id: str
+    number: int
+    lesson: str
+    block: str | None
+    kind: str
+    status: str
+    exit_code: int | None
+    reason: str | None
+    message: str | None = Field(description="The reason, in words")
+    seconds: float | None = Field(description="How long it took")
+    elapsed: float | None = Field(description="How long it has been running")
+    kernel: str | None = Field(description="Changes when a lesson's variables are lost")
+    check: CheckView | None
+
+    @classmethod
+    def of(cls, run: Run, reader: Reader, **more: Any) -> Self:
+        seconds = run.ended_at - run.started_at if run.ended_at and run.started_at else None
+        return cls(
+            id=run.id,
+            number=run.number,
+            lesson=run.lesson,
+            block=run.block,
+            kind=run.kind,
+            status=run.status,
+            exit_code=run.exit_code,
+            reason=run.reason,
+            message=reader.message(run.reason),
+            seconds=seconds,
+            elapsed=time.time() - run.started_at if run.started_at and not run.ended_at else None,
+            kernel=run.kernel,
+            check=CheckView(verdict=run.verdict, hint=run.hint or "") if run.verdict else None,
+            **more,
+        )
+
+
+class RunView(RunSummary):
+    text: str
+    outputs: list[dict[str, Any]]
+    truncated: bool
+    prompt: str | None = Field(description="What it asks, while it waits for input")
+
+
+def run_view(run: Run, reader: Reader) -> RunView:
+    events = transcript.unpack(run.events)
+    return RunView.of(
+        run,
+        reader,
+        text=transcript.text(events),
+        outputs=transcript.outputs(events) if run.kind == "cell" else [],
+        truncated=transcript.is_truncated(events),
+        prompt=transcript.prompt(events) if run.status == "running" else None,
+    )
+
+
+def for_page(events: list[Event]) -> list[Event]:
+    """Outputs become sanitised HTML here, so that the page never sees what a lab made."""
+    return [
+        {key: value for key, value in event.items() if key != "output"}
+        | {"html": render_output(event["output"])}
+        if "output" in event
+        else event
+        for event in events
+    ]
+
+
+def outputs_html(run: Run) -> str:
+    return "".join(map(render_output, transcript.outputs(transcript.unpack(run.events))))
+
+
+class LabView(BaseModel):
+    state: str
+    reason: str | None
+    message: str | None
+    place: int | None = Field(description="In the queue, counted from 1")
+    restorable_until: float | None = Field(description="Until when a reset can be undone")
+    limits: Limits
+
+    @classmethod
+    def of(cls, lab: LabStatus, reader: Reader) -> Self:
+        return cls(
+            state=lab.state,
+            reason=lab.reason,
+            message=reader.message(lab.reason),
+            place=lab.place,
+            restorable_until=lab.restorable_until,
+            limits=reader.limits,
+        )
+
+
+class WorkView(BaseModel):
+    key: str
+    kind: str
+    text: str
+    correct: bool | None = Field(description="For an answer that is checked")
+    html: str | None = Field(description="For a text cell")
+
+    @classmethod
+    def of(cls, work: Work, lesson: StoredLesson) -> Self:
+        return cls(
+            key=work.key,
+            kind=work.kind,
+            text=work.text,
+            correct=is_correct(lesson, work) if work.kind == "answer" else None,
+            html=render_markdown(work.text) if work.kind == "text" else None,
+        )
