@@ -1,4 +1,4 @@
-"""Builds a course's virtual environment over the image: `build NAME REQUIREMENTS`, `keep NAME...`"""
+"""Courses' virtual environments over the image: `build NAME REQUIREMENTS`, `keep NAME...`"""
 
 import shutil
 import subprocess

@@ -13,6 +13,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from labrun_orchestrator.installation import Installation
 
 MAX_MESSAGE = 4 * MAX_SIZE
+_CHUNK = 256 * 1024
 
 
 def authorization(installation: Installation) -> str:
@@ -30,6 +31,15 @@ class Stream:
             await self._connection.send(message)
         except ConnectionClosed as closed:
             raise Declined(_code(closed) or "lab_not_running") from None
+
+    async def send_part(self, content: bytes) -> None:
+        """Of a file, which `finish_file` ends."""
+        for start in range(0, len(content), _CHUNK):
+            await self.send(content[start : start + _CHUNK])
+
+    async def finish_file(self) -> Json:
+        await self.send(b"")
+        return await self.receive_json()
 
     async def receive(self) -> bytes | None:
         """None at a normal end."""

@@ -32,6 +32,10 @@ class Installation:
     def key(self, purpose: str) -> str:
         return hmac.new(self.secret.encode(), purpose.encode(), "sha256").hexdigest()
 
+    def cookie_name(self, purpose: str, *, secure: bool) -> str:
+        """Cookies ignore ports, so two installations on one machine need two names."""
+        return f"{'__Host-' if secure else ''}labrun-{self.id}-{purpose}"
+
 
 def exists(folder: Path) -> bool:
     return (folder / "installation").exists()

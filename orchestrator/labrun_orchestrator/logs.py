@@ -34,4 +34,6 @@ def configure(*, plain: bool = False) -> None:
             processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, render],
         )
     )
+    # A health check that only opens the worker's port would be logged as a broken handshake.
+    logging.getLogger("websockets").setLevel(logging.CRITICAL)
     logging.basicConfig(level=logging.WARNING, handlers=[libraries], force=True)

@@ -58,3 +58,13 @@ REASONS = LAB_REASONS | {
     ),
     "lab_not_running": N_("Your lab is not running."),
 }
+
+BRIEFLY = {
+    "out_of_memory": N_("Out of memory"),
+    "disk_full": N_("Disk full"),
+    "time_limit": N_("Time limit"),
+    "offline": N_("Tried to download"),
+    "terminal_busy": N_("Terminal busy"),
+    "kernel_died": N_("Python crashed"),
+}
+"""The commonest, as a teacher reads them on the board. Others are shown by their code."""

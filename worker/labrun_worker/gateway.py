@@ -78,7 +78,7 @@ class GatewayServer:
     async def _route(self, connection: ServerConnection, op: str, request: Json) -> None:
         if op == "export":
             await self._export(connection, request)
-        elif op == "import":
+        elif op in ("import", "list_homes"):
             with await self._parts.keeper.open(op, **request) as channel:
                 await _bridge(connection, channel, None)
         else:
@@ -108,10 +108,12 @@ class GatewayServer:
             await asyncio.sleep(0.01)
         else:
             raise Declined("lab_not_running")
-        if "lesson" in request:
+        if "version" in request:
             course = await patiently(self._parts.core.catalogue.version, request.pop("version"))
-            lesson = course.lesson(request.pop("lesson"))
-            request["place"] = await lab.preparer.place(lesson, request["language"])
+            await lab.preparer.deliver(course)
+            if "lesson" in request:
+                lesson = course.lesson(request.pop("lesson"))
+                request["place"] = await lab.preparer.place(lesson, request["language"])
         with await lab.link.open(op, **request) as channel:
             await _bridge(connection, channel, launch.touch if op == "terminal" else None)
 

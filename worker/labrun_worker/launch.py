@@ -179,7 +179,7 @@ class Launch:
             if run.id not in self._following:
                 follower = Follower(self._parts.core, run, connection.link, connection.preparer)
                 if earlier := self.followers.get(run.id):
-                    earlier.log.end()  # It was on a link that broke. Its viewers move on to this one.
+                    earlier.log.end()  # Its link broke. Its viewers move on to the new one.
                 self.followers[run.id] = follower
                 self._following[run.id] = self._background.start(self._follow(follower, connection))
             if run.stop_wanted:

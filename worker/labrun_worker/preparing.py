@@ -24,14 +24,17 @@ class Preparer:
         self._delivered: dict[str, str] = {}
         self._delivering = asyncio.Lock()
 
-    async def place(self, lesson: StoredLesson, language: str) -> Json:
-        course = lesson.course
+    async def deliver(self, course: StoredCourse) -> None:
         async with self._delivering:
             if self._delivered.get(course.name) != course.version.id:
-                result = await self._deliver(course)
-                # A home that was full gets the rest at the next run, when there may be room.
+                result = await self._send_files(course)
+                # A home that was full gets the rest next time, when there may be room.
                 if not result.get("full"):
                     self._delivered[course.name] = course.version.id
+
+    async def place(self, lesson: StoredLesson, language: str) -> Json:
+        course = lesson.course
+        await self.deliver(course)
         return {
             "lesson": lesson.id,
             "workdir": lesson.workdir,
@@ -48,7 +51,7 @@ class Preparer:
                 place = await self.place(course.lesson(next(iter(course.lessons), "")), "en")
         await self._link.call("warm", place=place)
 
-    async def _deliver(self, course: StoredCourse) -> Json:
+    async def _send_files(self, course: StoredCourse) -> Json:
         if not (unsent := dict(course.files)):
             return {}
         with await self._link.open(

@@ -13,7 +13,7 @@ Size = Annotated[int, Field(ge=0, lt=2**50)]
 
 class Status(BaseModel):
     working: bool = False
-    cpu: float = Field(0, ge=0, le=4096)
+    cpu: float = Field(default=0, ge=0, le=4096)
     memory: Size = 0
     disk: Size = 0
 

@@ -1,8 +1,20 @@
-"""Chores of the whole installation. Every worker tries, and the database lets one of them."""
+"""Chores of the whole installation. Every worker tries them, and none does harm twice."""
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable
 
+import structlog
 from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.checker import run_course
+from labrun_orchestrator.errors import SetupError
+from labrun_orchestrator.storage import backup, retention
+from labrun_orchestrator.storage.tables import Version
+from sqlalchemy import select, update
+
+_PAUSE_AFTER_FAILED_BACKUP = 15 * 60
+
+log = structlog.get_logger()
 
 
 class Schedule:
@@ -10,4 +22,54 @@ class Schedule:
         self._core = core
 
     def jobs(self) -> list[tuple[float, Callable[[], Awaitable[object]]]]:
-        return []
+        return [
+            (2, self.warm_classes),
+            (2, self.check_uploads),
+            (10, self.back_up),
+            (60, self.end_stranded_runs),
+            (300, self.forget_the_old),
+        ]
+
+    async def warm_classes(self) -> None:
+        await asyncio.to_thread(self._core.classes.warm_those_due)
+
+    async def check_uploads(self) -> None:
+        await asyncio.to_thread(self._check_one)
+
+    async def end_stranded_runs(self) -> None:
+        await asyncio.to_thread(retention.end_runs_of_dead_hosts, self._core)
+
+    async def forget_the_old(self) -> None:
+        await asyncio.to_thread(retention.forget_the_old, self._core)
+
+    async def back_up(self) -> None:
+        try:
+            await asyncio.to_thread(self._back_up_if_due)
+        except (SetupError, OSError) as error:
+            log.error("the scheduled backup failed", error=str(error))
+            await asyncio.sleep(_PAUSE_AFTER_FAILED_BACKUP)
+
+    def _back_up_if_due(self) -> None:
+        settings = self._core.settings
+        if settings.backup_hours is None:
+            return
+        folder = settings.backup_dir or settings.data_dir / "backups"
+        # By the folder, not the database: a backup made by hand may have gone elsewhere.
+        newest = max((file.stat().st_mtime for file in folder.glob("labrun-*.zip")), default=0)
+        if time.time() - newest > settings.backup_hours * 3600:
+            log.info(
+                "backup made", file=str(backup.back_up_into(self._core, folder, lambda _: None))
+            )
+            for old in sorted(folder.glob("labrun-*.zip"))[: -settings.keep_backups]:
+                old.unlink()
+
+    def _check_one(self) -> None:
+        database = self._core.database
+        with database.read() as session:
+            version_id = session.scalar(select(Version.id).filter_by(check_state="wanted"))
+        this = update(Version).filter_by(id=version_id)
+        claim = this.filter_by(check_state="wanted").values(check_state="running")
+        if version_id and database.change(claim):
+            found = run_course(self._core, self._core.catalogue.version(version_id), lambda _: None)
+            findings = [problem.model_dump() for problem in found]
+            database.change(this.values(check_state="done", findings=findings))

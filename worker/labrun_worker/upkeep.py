@@ -105,7 +105,7 @@ class Upkeep:
             await asyncio.to_thread(self._core.database.change, delete(Home).filter_by(id=home))
 
     async def report_unknown_homes(self) -> None:
-        present = set((await self._parts.keeper.call("list"))["homes"])
+        present = set((await self._parts.keeper.call("list_homes"))["homes"])
         unknown = present - set(await asyncio.to_thread(self._homes))
         if unknown - self._unknown_homes:
             log.warning(

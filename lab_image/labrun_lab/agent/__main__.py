@@ -1,4 +1,4 @@
-"""The agent: PID 1 of a lab. It shares its user with the learner, so it trusts nobody with itself."""
+"""The agent: PID 1 of a lab. It shares its user with the learner, so it guards itself."""
 
 import asyncio
 import ctypes

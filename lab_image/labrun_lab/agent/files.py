@@ -49,7 +49,7 @@ async def read(channel: Channel, request: Json) -> None:
             raise Declined("file_unusable")
         with path.open("rb") as file:
             await channel.send_json({})
-            while chunk := file.read(_CHUNK):
+            while chunk := file.read(min(_CHUNK, (request["limit"] or 2**62) - file.tell())):
                 await channel.send(chunk)
 
 
@@ -58,7 +58,8 @@ async def write(channel: Channel, request: Json) -> Json:
     with _declining():
         if not request["overwrite"] and os.path.lexists(path):
             raise Declined("file_exists")
-        await _receive_file(channel, path)
+        await channel.send_json({})
+        await _receive_file(channel, path, executable=request.get("executable", False))
     return {}
 
 
@@ -96,17 +97,18 @@ async def deliver(channel: Channel, request: Json) -> Json:
     """Brings `files` (SHA-256 by path) into the home, and never over a learner's work.
 
     A record in the home says what was delivered before. A file that still matches it is ours to
-    replace. One that differs, or is gone, is the learner's doing.
+    replace. One that differs is the learner's, and one that is gone stays so, unless `again`.
     """
     record_file = _RECORDS / f"{request['record']}.json"
     record = _read_record(record_file)
-    before, full = dict(record), False
+    before, kept, full = dict(record), False, False
     for name, digest in request["files"].items():
         path, delivered = HOME / name, record.get(name)
-        if delivered == digest:
+        if delivered == digest and not request.get("again"):
             continue
         current = _digest(path)
         if current not in (None, digest, delivered):
+            kept = True
             continue
         if current != digest:
             await channel.send_json({"want": name})
@@ -121,7 +123,7 @@ async def deliver(channel: Channel, request: Json) -> Json:
             _RECORDS.mkdir(exist_ok=True)
             (fresh := record_file.with_suffix(".new")).write_text(json.dumps(record))
             fresh.replace(record_file)
-    return {"full": full}
+    return {"kept": kept, "full": full}
 
 
 def _read_record(file: Path) -> dict[str, str]:

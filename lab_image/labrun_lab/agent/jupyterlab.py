@@ -1,14 +1,17 @@
 """JupyterLab, started on demand, on a Unix socket that only the link can reach from outside."""
 
 import asyncio
+import contextlib
+import json
 import os
 
-from labrun_lab.agent.place import HOME, RUNTIME, SYSTEM
+from labrun_lab.agent.place import RUNTIME, SYSTEM, Place
 from labrun_lab.agent.processes import Process
 from labrun_lab.channels import Channel, Declined, Json
 from labrun_lab.waiting import race
 
 _SOCKET = RUNTIME / "jupyterlab.sock"
+_DATA = RUNTIME / "jupyter-data"
 _START_SECONDS = 90
 
 
@@ -37,12 +40,47 @@ class JupyterLab:
         finally:
             writer.close()
 
+    async def offer_kernel(self, _: Channel, request: Json) -> Json:
+        """Lets notebooks use a course's packages, under the kernel name `name`."""
+        place = Place(**request["place"])
+        (folder := _DATA / "kernels" / request["name"]).mkdir(parents=True, exist_ok=True)
+        specification = {
+            "display_name": f"Python ({request['title']})",
+            "language": "python",
+            "argv": [
+                "/usr/bin/env",
+                "python3",
+                "-m",
+                "ipykernel_launcher",
+                "-f",
+                "{connection_file}",
+            ],
+            "env": {"PATH": place.environment()["PATH"]},
+        }
+        (folder / "kernel.json").write_text(json.dumps(specification))
+        return {}
+
+    async def is_working(self) -> bool:
+        """Whether one of its kernels is in the middle of a cell."""
+        if not (self._process and self._process.alive):
+            return False
+        try:
+            async with asyncio.timeout(3):
+                reader, writer = await asyncio.open_unix_connection(_SOCKET)
+                with contextlib.closing(writer):
+                    writer.write(b"GET /api/kernels HTTP/1.0\r\nHost: localhost\r\n\r\n")
+                    await reader.readuntil(b'"execution_state": "busy"')
+        except (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+            return False
+        return True
+
     async def _connect(self, language: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         if not (self._process and self._process.alive):
             _SOCKET.unlink(missing_ok=True)
-            command = ["python3", "-P", "-m", "jupyterlab", f"--sock={_SOCKET}"]
+            command = ["python3", "-m", "jupyterlab", f"--sock={_SOCKET}"]
             command.append(f"--config={SYSTEM / 'jupyterlab.json'}")
-            self._process = Process(command, HOME, {**os.environ, "LABRUN_LANGUAGE": language})
+            own = {"LABRUN_LANGUAGE": language, "JUPYTER_PATH": str(_DATA)}
+            self._process = Process(command, RUNTIME, os.environ | own)
         for _ in range(_START_SECONDS * 20):
             try:
                 return await asyncio.open_unix_connection(_SOCKET)

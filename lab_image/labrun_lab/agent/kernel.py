@@ -112,7 +112,8 @@ class Kernel:
         return json.loads(ast.literal_eval(result["data"]["text/plain"]))
 
     async def _reply(self, request: str) -> Json:
-        self._replies[request] = reply = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._replies[request] = reply
         try:
             return await reply
         finally:
@@ -193,8 +194,8 @@ class Kernel:
             self._cell.prompt(message["content"])
 
 
-def _connect(connection: Json) -> "AsyncKernelClient":
-    # Imported late: a lab that only runs commands saves the memory, and the kernel starts meanwhile.
+def _connect(connection: Any) -> "AsyncKernelClient":
+    # Imported late: a lab without cells saves the memory, and the kernel starts meanwhile.
     import zmq
     import zmq.asyncio
     from jupyter_client.asynchronous.client import AsyncKernelClient

@@ -17,6 +17,7 @@ _KEYS, _ORDER = b"k", b"o"
 class Agent:
     def __init__(self) -> None:
         self._workbench = Workbench()
+        self._jupyterlab = JupyterLab()
         self._sampled = (time.monotonic(), usage.cpu_seconds())
         self.operations: dict[str, Operation] = {
             "status": self.status,
@@ -32,14 +33,15 @@ class Agent:
             "write": files.write,
             "delete": files.delete,
             "archive": files.archive,
-            "jupyterlab": JupyterLab().tunnel,
+            "jupyterlab": self._jupyterlab.tunnel,
+            "offer_kernel": self._jupyterlab.offer_kernel,
         }
 
     async def status(self, _: Channel, request: Json) -> Json:
         then, used = self._sampled
         self._sampled = now, using = time.monotonic(), usage.cpu_seconds()
         return {
-            "working": self._workbench.working,
+            "working": self._workbench.working or await self._jupyterlab.is_working(),
             "cpu": max(0.0, (using - used) / max(now - then, 1)),
             "memory": usage.memory(),
             "disk": usage.disk(),

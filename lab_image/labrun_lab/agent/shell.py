@@ -117,7 +117,8 @@ class Shell:
 
     def abandon(self) -> None:
         """Ends the shell. Nothing more is heard of it, so no mark is taken for its successor's."""
-        self._on_output = self._on_mark = lambda *_: None
+        self._on_output = lambda output: None
+        self._on_mark = lambda name, status: None
         if self.process.alive:
             self.process.kill_session()
 

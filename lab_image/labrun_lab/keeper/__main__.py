@@ -8,7 +8,7 @@ _OPERATIONS: dict[str, Operation] = {
     "lend": homes.lend,
     "delete": homes.delete,
     "measure": homes.measure,
-    "list": homes.list_homes,
+    "list_homes": homes.list_homes,
     "export": homes.export,
     "import": homes.take_in,
 }

@@ -16,7 +16,7 @@ _FILE_BACKENDS = ("agg", "pdf", "ps", "svg")
 
 _unpaced = 0
 _write = OutStream.write
-_enable_matplotlib = ZMQInteractiveShell.enable_matplotlib
+_enable_matplotlib: Any = ZMQInteractiveShell.enable_matplotlib
 
 
 def write(stream: OutStream, text: str) -> int | None:

@@ -3,7 +3,7 @@
 import json
 import os
 
-from IPython.core.getipython import get_ipython
+from ipykernel.zmqshell import ZMQInteractiveShell
 
 from labrun_lab.kernel import checks
 
@@ -16,4 +16,4 @@ def settle(folder: str, language: str) -> str:
 
 
 def check(source: str) -> str:
-    return json.dumps(checks.judge(source, get_ipython().user_ns))
+    return json.dumps(checks.judge(source, ZMQInteractiveShell.instance().user_ns))

@@ -3,7 +3,7 @@
 import time
 from typing import Literal
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator.accounts.sessions import Sessions
@@ -54,10 +54,17 @@ class Roster:
         self._labs.announce(account_id, host_id)
 
     def inactive(self, days: int) -> list[Account]:
-        """Learners only: teachers and administrators are never removed in bulk."""
-        query = select(Account).filter_by(role="learner")
         with self._database.read() as session:
-            return list(session.scalars(query.where(Account.seen_at < time.time() - days * DAY)))
+            return list(session.scalars(select(Account).where(_is_inactive(days))))
+
+    def count_inactive(self, days: int) -> int:
+        with self._database.read() as session:
+            return session.execute(select(func.count()).where(_is_inactive(days))).scalar_one()
+
+
+def _is_inactive(days: int) -> ColumnElement[bool]:
+    """Learners only: teachers and administrators are never removed in bulk."""
+    return (Account.role == "learner") & (Account.seen_at < time.time() - days * DAY)
 
 
 def _keep_an_admin(session: Session, leaving: str) -> None:

@@ -55,17 +55,17 @@ class LabSummary(BaseModel):
 
 class Hour(BaseModel):
     start: float
-    labs: int = Field(0, description="Learners' labs that started")
+    labs: int = Field(default=0, description="Learners' labs that started")
     runs: int = 0
-    waited: float = Field(0, description="Mean seconds until a lab was ready")
-    failures: int = Field(0, description="Labs that failed, and runs that we interrupted")
+    waited: float = Field(default=0, description="Mean seconds until a lab was ready")
+    failures: int = Field(default=0, description="Labs that failed, and runs that we interrupted")
 
 
 class Overview:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def labs(self, wanted: LabQuery, lab_id: str | None = None) -> Page[LabSummary]:
+    def labs(self, wanted: LabQuery) -> Page[LabSummary]:
         host_down = Host.heartbeat_at < time.time() - SILENT_FOR
         state = case((host_down, "failed"), else_=Lab.state)
         order: dict[LabSort, Any] = {
@@ -91,14 +91,12 @@ class Overview:
         )
         if wanted.state:
             query = query.where(state == wanted.state)
-        if lab_id:
-            query = query.where(Lab.id == lab_id)
         page = self._page(query.order_by(order[wanted.sort], Lab.id), wanted)
         sources = select(Run.lab_id, func.substr(Run.source, 1, 120)).where(
             Run.status == "running", Run.lab_id.in_([row.id for row in page.items])
         )
         with self._database.read() as session:
-            running = {lab: source for lab, source in session.execute(sources)}
+            running = dict(session.execute(sources).all())
         labs = [LabSummary(**row._asdict(), running=running.get(row.id)) for row in page.items]
         return Page(labs, page.total)
 
@@ -166,11 +164,11 @@ class Overview:
         with self._database.read() as session:
             return (
                 session.execute(select(func.count(Account.id))).scalar_one(),
-                {state: count for state, count in session.execute(labs.group_by(Lab.state))},
-                {status: count for status, count in session.execute(runs.group_by(Run.status))},
+                dict(session.execute(labs.group_by(Lab.state)).all()),
+                dict(session.execute(runs.group_by(Run.status)).all()),
             )
 
-    def _page(self, query: Select[Any], wanted: Paging) -> Page[Any]:
+    def _page(self, query: Select[*tuple[Any, ...]], wanted: Paging) -> Page[Any]:
         count = select(func.count()).select_from(query.order_by(None).subquery())
         window = query.limit(wanted.size).offset((wanted.page - 1) * wanted.size)
         with self._database.read() as session:

@@ -129,7 +129,7 @@ def prune(
 ) -> None:
     """Delete the learners who have not been seen for so many days."""
     core = connect(data_dir)
-    count = len(core.roster.inactive(days))
+    count = core.roster.count_inactive(days)
     confirm(f"This deletes {count} accounts with their files, runs and work for good.", yes)
     say(f"Deleted accounts: {Administration(core, ACTOR).remove_inactive(days)}")
 

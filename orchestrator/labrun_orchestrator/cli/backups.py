@@ -1,3 +1,56 @@
+"""`labrun backup` and `labrun restore`"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from labrun_orchestrator.admin.actions import Administration
+from labrun_orchestrator.cli.terminal import ACTOR, DataDir, connect, progress, say
+from labrun_orchestrator.errors import SetupError
+from labrun_orchestrator.storage import backup as backing_up
+from labrun_orchestrator.storage import restore as restoring
+
 app = typer.Typer()
+
+
+@app.command()
+def backup(
+    to: Annotated[Path | None, typer.Argument(help="A file, a folder, or - for stdout.")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Save the database and all homes of a running installation in one file."""
+    core = connect(data_dir)
+    try:
+        with progress("Backing up") as show:
+            if to == Path("-"):
+                backing_up.back_up(core, sys.stdout.buffer, show)
+            elif to is None or to.is_dir():
+                say(backing_up.back_up_into(core, to or core.settings.backup_dir or Path(), show))
+            else:
+                say(backing_up.back_up_as(core, to, show))
+    except OSError as error:
+        raise SetupError(f"No backup was made: {error}. Choose another place for it.") from None
+    Administration(core, ACTOR).record("backup", str(to or ""))
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A backup, or - for stdin.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Bring a backup into a running installation that has no accounts yet."""
+    core = connect(data_dir)
+    piped = file == Path("-")
+    if not piped and not file.is_file():
+        raise SetupError(f"{file} is not a file. Name one that `labrun backup` made.")
+    with tempfile.TemporaryFile() if piped else file.open("rb") as stream:
+        if piped:
+            shutil.copyfileobj(sys.stdin.buffer, stream)
+        with progress("Restoring") as show:
+            accounts = restoring.restore(core, stream, show)
+    Administration(core, ACTOR).record("restore", file.name)
+    say(f"Restored accounts: {accounts}")

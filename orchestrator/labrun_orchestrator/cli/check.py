@@ -47,8 +47,13 @@ def _run(settings: Settings, folder: Path) -> list[Problem]:
     """In an installation of its own, with the operator's limits, which is gone afterwards."""
     with tempfile.TemporaryDirectory(prefix="labrun-check-") as scratch:
         apart = {"data_dir": Path(scratch), "spare_labs": 0, "worker_bind": "127.0.0.1"}
-        unset = dict.fromkeys(("database_url", "redis_url", "worker_address", "backup_hours"))
-        settings = settings.model_copy(update=apart | unset | {"worker_port": 0})
+        unset = dict.fromkeys(("database_url", "worker_address", "backup_hours"))
+        # Inside Compose, a new container's port is out of reach. Sharing a Redis is harmless.
+        shared = settings.redis_url and installation.exists(settings.data_dir)
+        redis = installation.load(settings).redis_url if shared else settings.redis_url
+        settings = settings.model_copy(
+            update=apart | unset | {"worker_port": 0, "redis_url": redis}
+        )
         installation.create(settings.data_dir)
         engine = Engine(installation.load(settings))
         try:

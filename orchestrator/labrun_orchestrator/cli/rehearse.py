@@ -1,3 +1,69 @@
+"""`labrun rehearse`"""
+
+import asyncio
+import statistics
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from labrun_orchestrator.admin.actions import Administration
+from labrun_orchestrator.cli.terminal import ACTOR, DataDir, connect, say
+from labrun_orchestrator.errors import NotFound, SetupError
+from labrun_orchestrator.rehearsal import Rehearsal, Results
+from labrun_orchestrator.settings import MB
 
 app = typer.Typer()
+
+
+@app.command()
+def rehearse(
+    course: Annotated[str, typer.Argument(help="A published course's name, or its folder.")],
+    learners: Annotated[int, typer.Option(min=1, max=2000)] = 30,
+    pause: Annotated[float, typer.Option(min=0, help="Seconds between a learner's blocks.")] = 0,
+    url: Annotated[str | None, typer.Option(show_default="this machine's web process")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Play a class through a course on this running installation, and report how it held up."""
+    core = connect(data_dir)
+    try:
+        stored = core.catalogue.course(Path(course).resolve().name, signed_in=True)
+    except NotFound:
+        raise SetupError(f"{course} is not published here. See `labrun course list`.") from None
+    if not (hosts := core.hosts.serving()):
+        raise SetupError("No worker is ready. Start labrun, then rehearse.")
+    url = url or core.database.option("web").get("url", core.settings.url)
+    rehearsal = Rehearsal(core, stored, url, pause)
+    Administration(core, ACTOR).record("rehearse", f"{stored.name}: {learners} learners")
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(f"{learners} learners", total=learners * len(rehearsal.steps))
+        results = asyncio.run(rehearsal.play(learners, lambda: bar.advance(task)))
+    _report(results, learners)
+    others = sum(host.report["labs"] for host in hosts)
+    seats = sum(host.report["capacity"] for host in hosts)
+    if (played := results.peak_labs - others) > 0 and results.peak_memory:
+        each = results.peak_memory / played
+        usable = results.free_before - len(hosts) * core.settings.memory_reserve_mb * MB
+        say(f"Peak memory: {results.peak_memory // MB} MB, or {each / MB:.0f} MB a learner")
+        say(
+            f"This set-up holds about {min(seats, others + int(usable / each))} learners at a time."
+        )
+    raise typer.Exit(1 if results.faults else 0)
+
+
+def _report(results: Results, learners: int) -> None:
+    say(f"{results.finished} of {learners} learners finished, in {results.seconds:.0f} s.")
+    for title, times in (("Wait for a lab", results.first_waits), ("A block", results.block_times)):
+        if times:
+            slow = sorted(times)[int(0.95 * (len(times) - 1) + 0.5)]
+            say(
+                f"{title}: median {statistics.median(times):.2f} s, "
+                f"95th percentile {slow:.2f} s, longest {max(times):.2f} s"
+            )
+    for fault, count in Counter(results.faults).most_common():
+        say(f"Fault, {count} times: {fault}")
+    for block in sorted(results.failing_blocks):
+        say(f"Fails as written (see `labrun check`): {block}")

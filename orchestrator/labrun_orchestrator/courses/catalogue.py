@@ -30,6 +30,14 @@ class StoredCourse:
     def name(self) -> str:
         return self.version.course
 
+    @functools.cached_property
+    def modules(self) -> dict[str, list[str]]:
+        """Lesson ids by module."""
+        modules: dict[str, list[str]] = {}
+        for lesson_id, lesson in self.lessons.items():
+            modules.setdefault(lesson.module, []).append(lesson_id)
+        return modules
+
     def lesson(self, lesson_id: str) -> "StoredLesson":
         if lesson_id not in self.lessons:
             raise NotFound
@@ -45,6 +53,11 @@ class StoredLesson:
     @property
     def language(self) -> str | None:
         return self.content.language or self.course.version.language
+
+    @property
+    def following(self) -> "StoredLesson | None":
+        later = list(self.course.lessons)[list(self.course.lessons).index(self.id) + 1 :]
+        return self.course.lesson(later[0]) if later else None
 
     @property
     def workdir(self) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from labrun_orchestrator.courses.catalogue import StoredLesson
+from labrun_orchestrator.courses.catalogue import StoredCourse, StoredLesson
 from labrun_orchestrator.errors import N_, NotFound, TooLarge
 from labrun_orchestrator.lessons.blanks import agrees
 from labrun_orchestrator.runs.runs import refuse_oversized
@@ -34,6 +34,11 @@ class Standing:
     def done(self, lesson: StoredLesson) -> int:
         passed = self.passed.get(lesson.id, set())
         return sum(block.id in passed for block in lesson.content.blocks)
+
+    def in_course(self, course: StoredCourse) -> tuple[int, int]:
+        """The blocks that are done, and all blocks."""
+        lessons = [course.lesson(lesson_id) for lesson_id in course.lessons]
+        return sum(map(self.done, lessons)), sum(len(each.content.blocks) for each in lessons)
 
 
 class Workbook:

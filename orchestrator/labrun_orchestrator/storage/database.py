@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import URL, Connection, Executable, create_engine, event
+from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -29,7 +29,7 @@ class Database:
             connect_args={"timeout": 30} if self.is_sqlite else {"connect_timeout": 5},
         )
         self._one_writer: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
-        self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        self._reader: Engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         self._writer = self.engine
         if self.is_sqlite:
             # SQLite's own waiting sleeps and retries. Within a process, a lock is quicker.

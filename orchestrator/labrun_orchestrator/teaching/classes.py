@@ -12,7 +12,7 @@ from labrun_orchestrator.courses.catalogue import Catalogue
 from labrun_orchestrator.errors import N_, NotFound, Refusal, TooLarge
 from labrun_orchestrator.labs.labs import Labs
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, Classroom, Member, Note
+from labrun_orchestrator.storage.tables import Account, Classroom, Lab, Member, Note
 
 MAX_CLASSES = 200
 MAX_MEMBERS = 1000
@@ -90,7 +90,9 @@ class Classes:
 
     def leave(self, class_id: str, account_id: str) -> None:
         with self._database.write() as session:
-            session.execute(delete(Member).filter_by(class_id=class_id, account_id=account_id))
+            if (member := session.get(Member, (class_id, account_id))) is None:
+                raise NotFound
+            session.delete(member)
             session.execute(delete(Note).filter_by(class_id=class_id, account_id=account_id))
 
     def joined_by(self, account_id: str) -> list[Classroom]:
@@ -143,9 +145,15 @@ class Classes:
             # A lesson that passed while the platform was down is not warmed for afterwards.
             in_time = time.time() - (classroom.warm_at or 0) < 3600
             if self._database.change(this.values(warm_at=None)) and in_time:
-                self._warm(classroom)
+                self.warm(classroom)
 
-    def _warm(self, classroom: Classroom) -> None:
+    def ready_labs(self, classroom: Classroom) -> int:
+        labs = select(func.count()).join_from(Lab, Member, Member.account_id == Lab.account_id)
+        running = labs.where(Member.class_id == classroom.id, Lab.state == "running")
+        with self._database.read() as session:
+            return session.execute(running).scalar_one()
+
+    def warm(self, classroom: Classroom) -> None:
         enabled = select(Account.id).join(Member).where(Member.class_id == classroom.id)
         with self._database.read() as session:
             learners = list(session.scalars(enabled.where(~Account.disabled)))

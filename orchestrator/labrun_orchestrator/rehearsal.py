@@ -1,0 +1,121 @@
+"""A class of stand-ins, played through a course's lessons over the installation's own API."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import httpx
+
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import StoredCourse
+from labrun_orchestrator.labs.hosts import is_alive
+from labrun_orchestrator.lessons.model import Block
+from labrun_orchestrator.storage.tables import Account
+
+
+@dataclass
+class Results:
+    first_waits: list[float] = field(default_factory=list)
+    """Seconds from a learner's first Run until their lab took it up."""
+    block_times: list[float] = field(default_factory=list)
+    """Seconds from each later Run to its result."""
+    finished: int = 0
+    faults: list[str] = field(default_factory=list)
+    """What the platform did wrong."""
+    failing_blocks: set[str] = field(default_factory=set)
+    """What would fail for one learner alone, too."""
+    seconds: float = 0
+    peak_labs: int = 0
+    free_before: int = 0
+    least_free: int = 0
+
+    @property
+    def peak_memory(self) -> int:
+        return max(0, self.free_before - self.least_free)
+
+
+class Rehearsal:
+    def __init__(self, core: Core, course: StoredCourse, url: str, pause: float) -> None:
+        self.steps = [(key, block) for key, it in course.lessons.items() for block in it.blocks]
+        self._core = core
+        self._url = url
+        self._pause = pause
+        self._results = Results()
+        self._done: list[Account] = []
+        self._tls = httpx.create_ssl_context()  # Slow to make, so all learners share one.
+
+    async def play(self, learners: int, on_step: Callable[[], None]) -> Results:
+        results, accounts = self._results, []
+        results.free_before = results.least_free = self._measure()[0]
+        watching = asyncio.create_task(self._watch_memory())
+        try:
+            for _ in range(learners):
+                accounts.append(self._core.signup.create_stand_in("rehearsal"))
+            cookies = [self._cookie(account) for account in accounts]
+            began = time.monotonic()
+            await asyncio.gather(*map(self._learn, accounts, cookies, [on_step] * learners))
+            results.seconds = time.monotonic() - began
+            await asyncio.sleep(3)  # For the hosts' next report.
+        finally:
+            watching.cancel()
+            for account in accounts:
+                self._core.roster.delete(account.id)
+        return results
+
+    def _cookie(self, account: Account) -> str:
+        secure = "https:" in (self._core.settings.url[:6], self._url[:6])
+        name = self._core.installation.cookie_name("session", secure=secure)
+        return f"{name}={self._core.sessions.open(account)}"
+
+    async def _learn(self, account: Account, cookie: str, on_step: Callable[[], None]) -> None:
+        headers = {"Cookie": cookie}
+        async with httpx.AsyncClient(
+            base_url=self._url, headers=headers, timeout=120, verify=self._tls, trust_env=False
+        ) as client:
+            try:
+                for number, (lesson, block) in enumerate(self.steps):
+                    await self._run(client, lesson, block, first=number == 0)
+                    on_step()
+                    await asyncio.sleep(self._pause)
+                self._results.finished += 1
+            except httpx.HTTPError as error:
+                self._results.faults.append(str(error).partition("\n")[0] or type(error).__name__)
+        self._done.append(account)
+
+    async def _run(self, client: httpx.AsyncClient, lesson: str, block: Block, first: bool) -> None:
+        began = time.monotonic()
+        source = block.source if block.solution is None else block.solution
+        asked = {"lesson": lesson, "kind": block.kind, "source": source, "block": block.id}
+        run = (await client.post("/api/runs?wait=5", json=asked)).raise_for_status().json()
+        while run["status"] in ("queued", "running"):
+            if run["prompt"] is not None:
+                await client.post(f"/api/runs/{run['id']}/stop")
+            run = (await client.get(f"/api/runs/{run['id']}?wait=5")).raise_for_status().json()
+        took = time.monotonic() - began
+        if first:
+            self._results.first_waits.append(took - (run["seconds"] or 0))
+        else:
+            self._results.block_times.append(took)
+        if run["status"] == "interrupted" or run["reason"] not in (None, "offline"):
+            self._results.faults.append(f"{run['status']}: {run['reason']}")
+        elif run["status"] == "failed" and not block.raises:
+            self._results.failing_blocks.add(f"{lesson}, line {block.line}")
+
+    async def _watch_memory(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            free, labs = await asyncio.to_thread(self._measure)
+            self._results.least_free = min(self._results.least_free, free)
+            self._results.peak_labs = max(self._results.peak_labs, labs)
+            await asyncio.to_thread(self._make_room)
+
+    def _make_room(self) -> None:
+        """Learners who are done stay, as a class does, unless others wait for their place."""
+        if any(host.report.get("holding_back") for host in self._core.hosts.all()):
+            while self._done:
+                self._core.labs.stop(self._done.pop().id)
+
+    def _measure(self) -> tuple[int, int]:
+        reports = [host.report for host in self._core.hosts.all() if is_alive(host)]
+        return sum(r.get("memory_free", 0) for r in reports), sum(r["labs"] for r in reports)

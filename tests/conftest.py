@@ -1,0 +1,40 @@
+import pytest
+from support.places import ACCEPTANCE, BASICS
+from support.servers import Laptop
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """`labrun up` with default settings, for all tests that leave it as they found it."""
+    courses = [BASICS, *([ACCEPTANCE] if ACCEPTANCE.exists() else [])]
+    with Laptop(tmp_path_factory.mktemp("site"), *courses, spare_labs=3) as running:
+        yield running
+
+
+@pytest.fixture
+def new_learner(site):
+    learners = []
+
+    def sign_up():
+        learners.append(site.learner())
+        return learners[-1]
+
+    yield sign_up
+    for each in learners:
+        each.post("/api/lab/stop")
+
+
+@pytest.fixture
+def learner(new_learner):
+    return new_learner()
+
+
+@pytest.fixture(scope="session")
+def regular(site):
+    """One learner for the tests that do not mind what ran in the lab before."""
+    return site.learner()
+
+
+@pytest.fixture(scope="session")
+def admin(site):
+    return site.admin()

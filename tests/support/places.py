@@ -1,0 +1,52 @@
+import json
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+BASICS = ROOT / "tests" / "courses" / "basics"
+ACCEPTANCE = SHARED / "courses" / "acceptance"
+LABRUN = str(Path(sys.executable).parent / "labrun")
+
+FIRST = "basics/01-first"
+SECOND = "basics/02-second"
+GERMAN = "acceptance/regression/01-ausgleichsgerade"
+CHINESE = "acceptance/regression/02-线性回归"
+
+needs_shared = pytest.mark.skipif(
+    not SHARED.exists() and not os.environ.get("CI"), reason="the acceptance course is not here"
+)
+
+
+def expected(lesson):
+    results = json.loads((SHARED / "courses" / "acceptance.expected.json").read_text())
+    return results[lesson.removeprefix("acceptance/")]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def environment(**settings):
+    """This machine's, without its labrun settings other than how builds reach the network."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("LABRUN_") or name == "LABRUN_BUILD_NETWORK"
+    }
+    return inherited | {f"LABRUN_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def eventually(condition, seconds=60):
+    """The first true value of `condition`. The time only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.1)
+    return value

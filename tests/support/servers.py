@@ -1,0 +1,168 @@
+"""Real installations: `labrun up` on SQLite, and separate processes on PostgreSQL."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+import docker
+import httpx
+from labrun_orchestrator.core import Core
+from labrun_orchestrator.settings import Settings
+
+from support.learner import PASSWORD, Learner, new_email
+from support.places import BASICS, LABRUN, environment, eventually, free_port
+
+
+class Installation:
+    def __init__(self, folder: Path, program=LABRUN, **settings):
+        self.folder = folder
+        self.program = program
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.settings = {"data_dir": folder / "data", "port": self.port, "spare_labs": 0} | settings
+        self.processes = {}
+        self.docker = docker.from_env()
+        self._clients = []
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for client in self._clients:
+            client.close()
+        self.stop()
+        print(self.log()[-20_000:])
+        self.labrun("destroy", "--yes")
+
+    def labrun(self, *arguments, check=True, stdin="", **settings):
+        done = subprocess.run(
+            [self.program, *map(str, arguments)],
+            env=environment(**self.settings | settings),
+            cwd=self.folder,
+            input=stdin,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0 or not check, done.stdout + done.stderr
+        return done
+
+    def spawn(self, name, *arguments, variables=None, **settings):
+        with (self.folder / f"{name}.log").open("a") as log:
+            self.processes[name] = subprocess.Popen(
+                [self.program, *map(str, arguments)],
+                env=environment(**self.settings | settings) | (variables or {}),
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+            )
+
+    def log(self):
+        return "".join(file.read_text() for file in sorted(self.folder.glob("*.log")))
+
+    def stop(self):
+        for process in self.processes.values():
+            process.terminate()
+        for process in self.processes.values():
+            process.wait(120)
+
+    def is_healthy(self):
+        assert all(process.poll() is None for process in self.processes.values()), self.log()
+        with contextlib.suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/api/health", trust_env=False).status_code == 200
+        return False
+
+    def visitor(self, email=None, **options):
+        self._clients.append(client := Learner(self.url, email, **options))
+        return client
+
+    def learner(self):
+        return self.visitor().sign_up()
+
+    def admin(self):
+        email = new_email()
+        self.core().signup.create_admin(email, PASSWORD)
+        return self.visitor(email).sign_in()
+
+    def core(self):
+        return Core(Settings(**self.settings))
+
+    @property
+    def id(self):
+        return (self.settings["data_dir"] / "installation").read_text()
+
+    def containers(self, role="lab", engine=None):
+        labels = [f"labrun.installation={self.id}", f"labrun.role={role}"]
+        return (engine or self.docker).containers.list(
+            all=True, filters={"label": labels}, ignore_removed=True
+        )
+
+    def container_of(self, learner):
+        core = self.core()
+        launch = core.labs.status(core.roster.get(learner.email).id).launch_id
+        core.database.engine.dispose()
+        return self.docker.containers.get(f"labrun-{self.id}-lab-{launch}")
+
+    def homes(self):
+        """The bytes that each home's file takes on the host's disk, by its name."""
+        listing = self.containers("keeper")[0].exec_run("sh -c 'du -sB1 /homes/* 2>/dev/null'")
+        lines = (line.split() for line in listing.output.decode().splitlines())
+        return {Path(path).name: int(size) for size, path in lines}
+
+
+class Laptop(Installation):
+    def __init__(self, folder, *courses, **settings):
+        super().__init__(folder, **settings)
+        self.courses = courses
+
+    def start(self):
+        self.spawn("up", "up", *self.courses)
+        eventually(self.is_healthy, 900)
+
+
+class Server(Installation):
+    def __init__(self, folder, **settings):
+        self.ports = {"postgres": free_port(), "redis": free_port()}
+        addresses = {
+            "database_url": f"postgresql://postgres@127.0.0.1:{self.ports['postgres']}/postgres",
+            "redis_url": f"redis://127.0.0.1:{self.ports['redis']}",
+        }
+        super().__init__(folder, **addresses | {"courses": BASICS} | settings)
+
+    def start(self):
+        self.start_stores()
+        self.spawn("worker", "worker")
+        self.spawn("web", "web")
+        eventually(self.is_healthy, 900)
+
+    def start_stores(self):
+        self.labrun("init")
+        secret = {p.name: p.read_text() for p in self.settings["data_dir"].glob("*-password")}
+        self.postgres = self._run(
+            "postgres:17", 5432, environment={"POSTGRES_PASSWORD": secret["database-password"]}
+        )
+        self.redis = self._run(
+            "redis:8", 6379, command=["--save", "", "--requirepass", secret["redis-password"]]
+        )
+        eventually(lambda: self.postgres.exec_run("pg_isready -h 127.0.0.1").exit_code == 0)
+        self.labrun("migrate")
+
+    def kill(self, name):
+        process = self.processes.pop(name)
+        process.kill()
+        process.wait()
+
+    def _run(self, image, port, **options):
+        name = image.partition(":")[0]
+        # With the installation's label, `labrun destroy` removes it too.
+        return self.docker.containers.run(
+            image,
+            detach=True,
+            ports={port: ("127.0.0.1", self.ports[name])},
+            labels={"labrun.installation": self.id, "labrun.role": name},
+            **options,
+        )
