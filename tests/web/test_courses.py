@@ -1,0 +1,131 @@
+import io
+import zipfile
+
+import pytest
+
+from support.places import eventually
+from support.servers import Laptop
+
+UPLOAD = "/api/admin/courses/upload"
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def lesson(*sources):
+    return "# Title\n\n" + "\n\n".join(f"```python\n{source}\n```" for source in sources)
+
+
+def zipped(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def test_saving_a_course_reloads_it_and_learners_keep_their_work(tmp_path):
+    first, second = "total = sum(range(10))\nprint(total)", "import math\nprint(math.pi)"
+    files = {"mine.txt": "old", "gone.txt": "old", "plain.txt": "old"}
+    course = write(tmp_path / "Mein Kurs", {"a.md": lesson(first, second), **files})
+    here = {"lesson": "Mein Kurs/a"}
+    with Laptop(tmp_path, course) as site:
+        learner = site.learner()
+        before = learner.blocks(**here)
+        learner.ok("PUT", "/api/work", {**here, "key": before[0]["id"], "kind": "edit", "text": "1"})
+        learner.run_block(before[0], **here)
+        learner.sh("echo -n mine > mine.txt; rm gone.txt", **here)
+
+        edited = lesson("new = 1", second, first.replace("10", "20"))
+        write(course, {"mine.txt": "new", "plain.txt": "new", "added.txt": "new", "b.ipynb": "{"})
+        write(course, {"a.md": edited})
+        after = eventually(lambda: len(blocks := learner.blocks(**here)) == 3 and blocks)
+        assert [each["id"] for each in after[1:]] == [before[1]["id"], before[0]["id"]]
+        assert learner.ok("GET", "/api/work", **here)[0]["key"] == after[2]["id"]
+        assert "1/3" in learner.get("/").text
+        assert learner.sh("grep -r --color=never . | sort", **here).split() == [
+            *("added.txt:new", "mine.txt:mine", "plain.txt:new")
+        ]
+        eventually(lambda: "b.ipynb:1: error" in site.log())
+
+
+def test_courses_are_added_listed_and_removed_on_a_running_server(site, regular, tmp_path):
+    files = {"a.md": lesson("1") + "\n\n![x](x.svg)", "x.svg": "<svg/>", "course.yaml": "visibility: accounts"}
+    site.labrun("course", "add", write(tmp_path / "inside", files))
+    assert "inside" in site.labrun("course", "list").stdout
+    image = regular.get("/lessons/inside/a").text.split('<img src="/assets')[1].split('"')[0]
+    assert "sandbox" in regular.get(f"/assets{image}").headers["content-security-policy"]
+    visitor = site.visitor()
+    assert "inside" not in visitor.get("/api/lessons").text
+    paths = ("/api/lessons/inside/a", "/lessons/inside/a", f"/assets{image}")
+    assert [visitor.get(path).status_code for path in paths] == [401, 303, 303]
+    site.labrun("course", "remove", "inside")
+    assert regular.get("/lessons/inside/a").status_code == 404
+
+
+def test_a_course_too_large_for_a_home_is_refused(site, tmp_path):
+    with (write(tmp_path, {"a.md": lesson("1")}) / "huge.bin").open("wb") as file:
+        file.truncate(600 * 2**20)
+    refused = site.labrun("course", "add", tmp_path, check=False)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+    assert "MB" in refused.stderr
+
+
+def test_an_upload_is_checked_then_published_and_can_go_back(site, admin):
+    def upload(source):
+        archive = zipped({"sent/a.md": lesson(source), "__MACOSX/sent/._a.md": "x"})
+        version = admin.post(UPLOAD, params={"filename": "v.zip"}, content=archive).json()["id"]
+
+        def checked():
+            found = next(v for v in admin.ok("GET", "/api/admin/courses") if v["id"] == version)
+            return found["check_state"] == "done" and found
+
+        return eventually(checked)
+
+    good, bad = upload("print(1)"), upload("1 / 0")
+    assert (good["findings"], bad["findings"][0]["line"]) == ([], 3)
+    assert "ZeroDivisionError" in admin.get("/admin/courses").text
+    assert admin.get("/api/lessons/sent/a").status_code == 404
+    for version, source in ((bad, "1 / 0"), (good, "print(1)")):
+        admin.ok("POST", f"/api/admin/courses/sent/versions/{version['id']}/publish")
+        assert admin.blocks("sent/a")[0]["source"] == source
+    admin.ok("DELETE", "/api/admin/courses/sent")
+    assert admin.ok("GET", "/api/admin/accounts", search="labrun.invalid") == []
+
+
+@pytest.mark.parametrize("name", ["../a.md", "/tmp/a.md", "x/../../a.md", "..\\a.md"])
+def test_an_archive_that_leaves_its_folder_is_refused(admin, name):
+    reply = admin.post(UPLOAD, params={"filename": "c.zip"}, content=zipped({name: lesson("1")}))
+    assert (reply.status_code, reply.json()["code"]) == (400, "bad_archive")
+
+
+def test_an_archive_that_unpacks_beyond_the_limit_is_refused(admin):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for number in range(61):
+            archive.writestr(f"c/{number}", bytes(10 * 2**20))
+    reply = admin.post(UPLOAD, params={"filename": "c.zip"}, content=content.getvalue())
+    assert reply.json()["code"] == "archive_too_large"
+
+
+def test_a_courses_packages_are_built_once_and_only_for_that_course(site, learner, tmp_path):
+    course = write(tmp_path / "extra", {"a.md": lesson("1"), "requirements.txt": "tabulate==0.9.0"})
+    site.labrun("course", "add", course)
+    both = "import tabulate, pandas; print(tabulate.__version__)"
+    assert learner.cell(both, lesson="extra/a")["text"] == "0.9.0\n"
+    assert learner.sh(f"docker exec jupyter python3 -c '{both}'", lesson="extra/a") == "0.9.0\n"
+    assert "already satisfied" in learner.sh("pip install tabulate", lesson="extra/a")
+    assert "Read-only" in learner.command("touch $VIRTUAL_ENV/x", lesson="extra/a")["text"]
+    assert learner.cell(both)["status"] == "failed"
+    built = learner.sh("stat -c %y $VIRTUAL_ENV/built", lesson="extra/a")
+    site.labrun("course", "add", write(course, {"a.md": lesson("2")}))
+    assert learner.sh("stat -c %y $VIRTUAL_ENV/built", lesson="extra/a") == built
+
+    write(course, {"requirements.txt": "tabulate==0.0.99"})
+    failed = site.labrun("course", "add", course, check=False)
+    assert failed.returncode == 1 and "No matching distribution found for tabulate" in failed.stderr
+    with learner.page("extra/a") as page:
+        assert page.hears(lambda message: message["type"] == "state")["packages"] == "failed"
+    site.labrun("course", "remove", "extra")
