@@ -1,4 +1,6 @@
 import pytest
+from playwright.sync_api import sync_playwright
+from support.browsing import Tabs, launch
 from support.places import ACCEPTANCE, BASICS
 from support.servers import Laptop
 
@@ -38,3 +40,16 @@ def regular(site):
 @pytest.fixture(scope="session")
 def admin(site):
     return site.admin()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def tabs(browser):
+    yield (opened := Tabs(browser))
+    opened.close()
+    assert opened.errors == []

@@ -11,6 +11,8 @@ class, because it cannot trust the agent to have applied the limits.
 | `clear`     |                            | Removes everything before it                   |
 | `prompt`    | `prompt`, `password`       | The run waits for input, until the next event  |
 | `truncated` |                            | Output was cut here                            |
+
+In an `output`, the `metadata` and any JSON among the `data` are JSON text.
 """
 
 import asyncio
@@ -28,6 +30,10 @@ Event = dict[str, Any]
 
 ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-Z\\^-~])")
 _PROGRESS_FRAME = re.compile(r"\r[^\r\n]+")
+
+
+def is_json(mime: str) -> bool:
+    return mime.endswith(("/json", "+json"))
 
 
 class EventLog:

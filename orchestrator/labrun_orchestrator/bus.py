@@ -38,7 +38,11 @@ class Bus:
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
             broker_channel_error_retry=True,
-            broker_transport_options={"socket_connect_timeout": 1, "max_retries": 0},
+            broker_transport_options={
+                "socket_connect_timeout": 1,
+                "socket_timeout": 5,
+                "max_retries": 0,
+            },
             worker_enable_remote_control=False,
             worker_hijack_root_logger=False,
             worker_redirect_stdouts=False,

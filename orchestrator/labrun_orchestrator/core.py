@@ -37,7 +37,7 @@ class Core:
         self.ledger = Ledger(settings, database, bus)
         self.catalogue = Catalogue(database)
         self.library = Library(settings, database, self.catalogue)
-        self.workbook = Workbook(database)
+        self.workbook = Workbook(database, throttle)
         self.classes = Classes(database, bus, self.catalogue, self.labs, throttle)
 
         self.sessions = Sessions(database, bus)

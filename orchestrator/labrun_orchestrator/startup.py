@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import resource
+import signal
 import socket
 import sys
+import threading
 from collections.abc import Iterator
 
 from sqlalchemy.exc import OperationalError
@@ -13,6 +16,10 @@ from labrun_orchestrator.core import Core
 from labrun_orchestrator.errors import Refusal, SetupError
 from labrun_orchestrator.settings import Settings, load_settings
 from labrun_orchestrator.storage import schema
+
+LIFELINE = "LABRUN_LIFELINE"
+"""Names a pipe that closes when the parent process ends."""
+_DESCRIPTORS = 24576  # macOS allows no more.
 
 
 @contextlib.contextmanager
@@ -37,7 +44,21 @@ def serving() -> Iterator[Core]:
     with one_line_errors():
         settings = load_settings()
         logs.configure(plain=settings.log_format == "plain")
+        # Each lab and each open page costs descriptors, and the usual soft limit is 1024.
+        ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        wanted = _DESCRIPTORS if ceiling == resource.RLIM_INFINITY else min(ceiling, _DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
+        if LIFELINE in os.environ:
+            threading.Thread(
+                target=_end_with_parent, args=[int(os.environ.pop(LIFELINE))], daemon=True
+            ).start()
         yield open_core(settings)
+
+
+def _end_with_parent(lifeline: int) -> None:
+    """Even if `labrun up` is killed, no second worker may be left beside the next one."""
+    os.read(lifeline, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def require_free_port(settings: Settings) -> None:

@@ -21,7 +21,8 @@ MAILS_BY_EMAIL = limits.parse("5/hour")
 MAILS_BY_ADDRESS = limits.parse("500/hour")
 CODES_BY_ACCOUNT = limits.parse("30/10 minutes")
 RUNS_BY_ACCOUNT = limits.parse("1200/minute")
-RESETS_BY_ACCOUNT = limits.parse("20/hour")
+SAVES_BY_ACCOUNT = limits.parse("240/minute")
+RESETS_BY_ACCOUNT = limits.parse("60/hour")
 EXPORTS_BY_ACCOUNT = limits.parse("20/10 minutes")
 
 
@@ -38,7 +39,7 @@ class Throttle:
 
     def count(self, limit: limits.RateLimitItem, *keys: str) -> None:
         if not self.allows(limit, *keys):
-            raise TooMany("too_often", N_("That was too often. Please try again in a few minutes."))
+            raise TooMany("too_often", N_("Too many attempts. Please try again in a few minutes."))
 
     def forget(self, limit: limits.RateLimitItem, *keys: str) -> None:
         self._ask(lambda limiter: limiter.clear(limit, _key(keys)))

@@ -153,6 +153,20 @@ def test_text_that_json_and_databases_dislike_is_stored(regular):
 
 
 @pytest.mark.parametrize(
+    "source",
+    [
+        "display(1, display_id='x' * 1000);",
+        "display({'application/json': [{}] * 1_500_000, 'text/plain': 'many'}, raw=True)",
+        "a = []\nfor _ in range(300): a = [a]\ndisplay({'application/json': a}, raw=True)",
+        "display({'text/plain': 5, 'text/html': None}, raw=True)",
+    ],
+)
+def test_odd_output_costs_no_lab_and_no_variables(regular, source):
+    before, run = regular.cell("1"), regular.cell(source)
+    assert (run["status"], run["kernel"], len(run["outputs"])) == ("succeeded", before["kernel"], 1)
+
+
+@pytest.mark.parametrize(
     "choice",
     [
         "",

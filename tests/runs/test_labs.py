@@ -82,6 +82,15 @@ def test_a_reset_can_be_undone_and_so_can_that(learner):
     assert learner.sh("cat note") == "new\n"
 
 
+def test_pressing_reset_again_and_again_keeps_the_home_with_the_work(learner):
+    learner.sh("echo work > note; sleep 2")
+    for _ in range(5):
+        learner.ok("POST", "/api/lab/reset")
+    for _ in range(3):
+        learner.ok("POST", "/api/lab/restore")
+    assert learner.sh("cat note") == "work\n"
+
+
 def test_a_deleted_account_leaves_no_home_and_signs_up_to_an_empty_one(site, learner):
     learner.sh("echo secret > note")
     core = site.core()

@@ -32,7 +32,9 @@ class Tabs:
             context.add_cookies([{"name": c.name, "value": c.value, "url": url} for c in jar])
         page = context.new_page()
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
-        page.on("console", lambda said: "Security Policy" in said.text and self.errors.append(said.text))
+        page.on(
+            "console", lambda said: "Security Policy" in said.text and self.errors.append(said.text)
+        )
         page.goto(path)
         return page
 

@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 from support.places import FIRST, eventually
 
 PASSWORD = "correct horse battery"
+_TLS = httpx.create_ssl_context()  # Slow to make, and each client would make its own.
 
 
 def new_email():
@@ -19,10 +20,10 @@ class Learner(httpx.Client):
     """A script with a cookie jar."""
 
     def __init__(self, url, email=None, **options):
-        super().__init__(base_url=url, timeout=150, trust_env=False, **options)
+        super().__init__(base_url=url, timeout=150, trust_env=False, verify=_TLS, **options)
         self.email = email or new_email()
 
-    def ok(self, method, path, body=None, **params):
+    def ok(self, method, path, body=None, /, **params):
         response = self.request(method, path, json=body, params=params or None)
         assert response.is_success, response.text
         return response.json() if response.content else None

@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -50,3 +51,14 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.1)
     return value
+
+
+def fresh_clone(folder):
+    """A repository of the working tree's files, without anything that git ignores."""
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@labrun.invalid"]
+    subprocess.run([*git, "init", "--quiet", folder], check=True)
+    from_here = [*git, f"--git-dir={folder}/.git", f"--work-tree={ROOT}"]
+    subprocess.run([*from_here, "add", "--all"], cwd=ROOT, check=True)
+    subprocess.run([*from_here, "commit", "--quiet", "--message=Snapshot"], check=True)
+    subprocess.run([*git, "checkout", "--quiet", "."], cwd=folder, check=True)
+    return folder

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import docker
 import httpx
+from labrun_orchestrator import installation
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.settings import Settings
 
@@ -23,6 +24,7 @@ class Installation:
         self.processes = {}
         self.docker = docker.from_env()
         self._clients = []
+        self._core = None
 
     def __enter__(self):
         try:
@@ -36,7 +38,8 @@ class Installation:
         for client in self._clients:
             client.close()
         self.stop()
-        print(self.log()[-20_000:])
+        if self._core:
+            self._core.database.engine.dispose()
         self.labrun("destroy", "--yes")
 
     def labrun(self, *arguments, check=True, stdin="", **settings):
@@ -70,10 +73,10 @@ class Installation:
         for process in self.processes.values():
             process.wait(120)
 
-    def is_healthy(self):
+    def is_healthy(self, url=None):
         assert all(process.poll() is None for process in self.processes.values()), self.log()
         with contextlib.suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/api/health", trust_env=False).status_code == 200
+            return httpx.get(f"{url or self.url}/api/health", trust_env=False).status_code == 200
         return False
 
     def visitor(self, email=None, **options):
@@ -89,7 +92,8 @@ class Installation:
         return self.visitor(email).sign_in()
 
     def core(self):
-        return Core(Settings(**self.settings))
+        self._core = self._core or Core(Settings(**self.settings))
+        return self._core
 
     @property
     def id(self):
@@ -104,7 +108,6 @@ class Installation:
     def container_of(self, learner):
         core = self.core()
         launch = core.labs.status(core.roster.get(learner.email).id).launch_id
-        core.database.engine.dispose()
         return self.docker.containers.get(f"labrun-{self.id}-lab-{launch}")
 
     def homes(self):
@@ -135,12 +138,13 @@ class Server(Installation):
 
     def start(self):
         self.start_stores()
+        self.labrun("migrate")
         self.spawn("worker", "worker")
         self.spawn("web", "web")
         eventually(self.is_healthy, 900)
 
     def start_stores(self):
-        self.labrun("init")
+        installation.create(self.settings["data_dir"])
         secret = {p.name: p.read_text() for p in self.settings["data_dir"].glob("*-password")}
         self.postgres = self._run(
             "postgres:17", 5432, environment={"POSTGRES_PASSWORD": secret["database-password"]}
@@ -149,7 +153,6 @@ class Server(Installation):
             "redis:8", 6379, command=["--save", "", "--requirepass", secret["redis-password"]]
         )
         eventually(lambda: self.postgres.exec_run("pg_isready -h 127.0.0.1").exit_code == 0)
-        self.labrun("migrate")
 
     def kill(self, name):
         process = self.processes.pop(name)

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
 import pytest
-from websockets.exceptions import ConnectionClosed
-
 from support.learner import PASSWORD, new_email
 from support.places import FIRST
+from websockets.exceptions import ConnectionClosed
 
 
 def attempt(client, path, email, password=PASSWORD, **more):
@@ -22,7 +21,10 @@ def test_signing_up_out_and_in(site, learner):
     learner.ok("POST", "/api/logout")
     assert [each.get("/api/lab").status_code for each in (learner, stolen)] == [401, 401]
     assert attempt(learner, "/api/login", learner.email, "not the password").status_code == 401
-    assert learner.sign_in().ok("GET", "/api/account") == {"email": learner.email, "role": "learner"}
+    assert learner.sign_in().ok("GET", "/api/account") == {
+        "email": learner.email,
+        "role": "learner",
+    }
 
 
 def test_passwords_and_sessions_are_stored_hashed(site, learner):
@@ -73,7 +75,9 @@ def test_refusals_are_in_the_readers_language(site):
 def test_guessing_is_throttled_for_that_account_only(site, new_learner):
     target, neighbour = new_learner(), new_learner()
     guesser = site.visitor()
-    codes = [attempt(guesser, "/api/login", target.email, f"guess {n}").status_code for n in range(11)]
+    codes = [
+        attempt(guesser, "/api/login", target.email, f"guess {n}").status_code for n in range(11)
+    ]
     assert codes == [401] * 10 + [429]
     assert attempt(guesser, "/api/login", target.email).status_code == 429
     assert attempt(guesser, "/api/login", neighbour.email).status_code == 200

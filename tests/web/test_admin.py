@@ -1,12 +1,11 @@
 import time
 
 import pytest
-from sqlalchemy import update
-from websockets.exceptions import ConnectionClosed
-
 from labrun_orchestrator.storage.tables import Account
+from sqlalchemy import update
 from support.learner import PASSWORD
 from support.places import eventually
+from websockets.exceptions import ConnectionClosed
 
 
 def lab_of(admin, learner):
@@ -29,8 +28,11 @@ def test_labs_are_listed_with_what_they_use_and_run(admin, new_learner):
     lab = eventually(lambda: (lab := lab_of(admin, busy))["cpu"] > 0.1 and lab)
     assert (lab["state"], lab["running"]) == ("running", "while :; do :; done")
     assert lab["memory"] > 0 and lab["disk"] > 0 and lab["host"]
-    assert admin.ok("GET", "/api/admin/labs", sort="cpu")[0]["email"] == busy.email
-    pages = [admin.get("/api/admin/labs", params={"sort": "email", "size": 1, "page": n}) for n in (1, 2)]
+    loads = [each["cpu"] for each in admin.ok("GET", "/api/admin/labs", sort="cpu")]
+    assert loads == sorted(loads, reverse=True)
+    pages = [
+        admin.get("/api/admin/labs", params={"sort": "email", "size": 1, "page": n}) for n in (1, 2)
+    ]
     assert pages[0].json()[0]["email"] < pages[1].json()[0]["email"]
     assert int(pages[0].headers["x-total-count"]) >= 2
     assert admin.ok("GET", "/api/admin/labs", search="%") == []
@@ -52,12 +54,16 @@ def test_labs_are_stopped_reset_restored_and_deleted_and_all_of_it_is_logged(adm
     assert first.sh("ls mine") == "mine\n"
     history = admin.ok("GET", f"/api/admin/labs/{lab_of(admin, first)['id']}")
     assert history["runs"][0]["source"] == "ls mine"
-    assert {"kind": "stopped", "text": "admin"} in [{k: e[k] for k in ("kind", "text")} for e in history["log"]]
+    assert {"kind": "stopped", "text": "admin"} in [
+        {k: e[k] for k in ("kind", "text")} for e in history["log"]
+    ]
     order(admin, "delete", first)
     assert first.command("ls mine")["status"] == "failed"
     audit = admin.ok("GET", "/api/admin/audit", search=first.email)[::-1]
     actions = ["stop", "start", "restart", "reset", "restore", "delete"]
-    assert [(e["actor"], e["action"]) for e in audit] == [(admin.email, f"lab.{a}") for a in actions]
+    assert [(e["actor"], e["action"]) for e in audit] == [
+        (admin.email, f"lab.{a}") for a in actions
+    ]
 
 
 def test_one_learners_limits_hold_from_the_next_start_and_the_home_grows(site, admin, learner):
@@ -104,7 +110,9 @@ def test_the_command_line_has_the_same_actions(site, learner):
     site.labrun("lab", "reset", learner.email, "--yes")
     assert learner.command("ls mine")["status"] == "failed"
     link = site.labrun("account", "reset-link", learner.email).stdout.strip()
-    learner.ok("POST", "/api/password/reset", {"token": link.split("=")[1], "password": "a new password"})
+    learner.ok(
+        "POST", "/api/password/reset", {"token": link.split("=")[1], "password": "a new password"}
+    )
     site.labrun("account", "role", learner.email, "teacher")
     assert learner.ok("GET", "/api/account")["role"] == "teacher"
     assert site.labrun("admin", "audit", learner.email).stdout.count("command line") == 3

@@ -3,7 +3,6 @@ import io
 import time
 
 import pytest
-
 from support.places import FIRST, GERMAN, eventually, needs_shared
 
 
@@ -62,7 +61,12 @@ def test_a_teacher_sees_that_course_only_and_only_while_the_learner_stays(admin,
 
 def test_a_note_cannot_go_to_somebody_outside_the_class(site, admin, classroom, learner):
     outsider = site.core().roster.get(learner.email).id
-    note = {"lesson": FIRST, "block": learner.blocks()[0]["id"], "learners": [outsider], "text": "x"}
+    note = {
+        "lesson": FIRST,
+        "block": learner.blocks()[0]["id"],
+        "learners": [outsider],
+        "text": "x",
+    }
     assert admin.ok("POST", f"{classroom['api']}/notes", note) == {"reached": 0}
 
 

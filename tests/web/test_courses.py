@@ -2,7 +2,6 @@ import io
 import zipfile
 
 import pytest
-
 from support.places import eventually
 from support.servers import Laptop
 
@@ -35,7 +34,9 @@ def test_saving_a_course_reloads_it_and_learners_keep_their_work(tmp_path):
     with Laptop(tmp_path, course) as site:
         learner = site.learner()
         before = learner.blocks(**here)
-        learner.ok("PUT", "/api/work", {**here, "key": before[0]["id"], "kind": "edit", "text": "1"})
+        learner.ok(
+            "PUT", "/api/work", {**here, "key": before[0]["id"], "kind": "edit", "text": "1"}
+        )
         learner.run_block(before[0], **here)
         learner.sh("echo -n mine > mine.txt; rm gone.txt", **here)
 
@@ -53,7 +54,11 @@ def test_saving_a_course_reloads_it_and_learners_keep_their_work(tmp_path):
 
 
 def test_courses_are_added_listed_and_removed_on_a_running_server(site, regular, tmp_path):
-    files = {"a.md": lesson("1") + "\n\n![x](x.svg)", "x.svg": "<svg/>", "course.yaml": "visibility: accounts"}
+    files = {
+        "a.md": lesson("1") + "\n\n![x](x.svg)",
+        "x.svg": "<svg/>",
+        "course.yaml": "visibility: accounts",
+    }
     site.labrun("course", "add", write(tmp_path / "inside", files))
     assert "inside" in site.labrun("course", "list").stdout
     image = regular.get("/lessons/inside/a").text.split('<img src="/assets')[1].split('"')[0]
@@ -103,7 +108,9 @@ def test_an_archive_that_leaves_its_folder_is_refused(admin, name):
 
 
 def test_an_archive_that_unpacks_beyond_the_limit_is_refused(admin):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(
+        content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1
+    ) as archive:
         for number in range(61):
             archive.writestr(f"c/{number}", bytes(10 * 2**20))
     reply = admin.post(UPLOAD, params={"filename": "c.zip"}, content=content.getvalue())

@@ -1,7 +1,6 @@
 import os
 
 import pytest
-
 from support.places import FIRST
 
 CONTENT = "/api/files/content"

@@ -2,7 +2,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from support.places import LABRUN
 from support.servers import Server
 

@@ -1,10 +1,9 @@
 import re
 
 import pytest
+from support.places import FIRST
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
-
-from support.places import FIRST
 
 OPEN_TO_VISITORS = {
     *("/api/health", "/api/lessons", "/api/lessons/{lesson_id}", "/api/setup"),
@@ -97,7 +96,9 @@ def test_other_origins_are_refused(site, regular, routes, headers):
 
 
 def test_a_host_name_that_is_not_ours_is_refused(site):
-    assert site.visitor().get("/", headers={"Host": "other.example"}).json()["code"] == "unknown_host"
+    assert (
+        site.visitor().get("/", headers={"Host": "other.example"}).json()["code"] == "unknown_host"
+    )
 
 
 def test_a_socket_needs_a_session_and_shows_only_ones_own_terminal_and_runs(site, new_learner):
@@ -116,13 +117,18 @@ def test_a_socket_needs_a_session_and_shows_only_ones_own_terminal_and_runs(site
 def test_the_workers_socket_needs_the_installations_key(site):
     address = site.core().hosts.all()[0].address
     for headers in ({}, {"Authorization": "Bearer guess"}):
-        with pytest.raises(InvalidStatus, match="401"), connect(f"ws://{address}", additional_headers=headers, proxy=None):
+        with (
+            pytest.raises(InvalidStatus, match="401"),
+            connect(f"ws://{address}", additional_headers=headers, proxy=None),
+        ):
             pass
 
 
 def test_an_oversized_source_is_refused_and_starts_nothing(learner):
     def submit(size):
-        return learner.post("/api/runs", json={"lesson": FIRST, "kind": "cell", "source": "#" * size})
+        return learner.post(
+            "/api/runs", json={"lesson": FIRST, "kind": "cell", "source": "#" * size}
+        )
 
     assert (submit(100_001).status_code, submit(2_000_000).status_code) == (413, 413)
     assert "100000" in submit(100_001).json()["message"]

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from aiosmtpd.controller import Controller
-
 from labrun_orchestrator import throttle
 from support.learner import PASSWORD, new_email
 from support.places import BASICS, eventually, free_port
@@ -46,11 +45,16 @@ def mailing(tmp_path_factory, inbox):
 @pytest.fixture(scope="module")
 def boss(mailing):
     """The first administrator, from the printed link. Being first to sign up is worth nothing."""
-    link = re.search(r"http\S+/setup\S+", eventually(lambda: "/setup" in mailing.log() and mailing.log()))[0]
+    link = re.search(
+        r"http\S+/setup\S+", eventually(lambda: "/setup" in mailing.log() and mailing.log())
+    )[0]
     first, second = mailing.visitor(), mailing.visitor()
     assert first.get(link).status_code == 200
     assert first.ok("POST", "/api/setup", details(first, token=token(link)))["role"] == "admin"
-    assert second.post("/api/setup", json=details(second, token=token(link))).json()["code"] == "bad_link"
+    assert (
+        second.post("/api/setup", json=details(second, token=token(link))).json()["code"]
+        == "bad_link"
+    )
     return first
 
 

@@ -3,7 +3,6 @@ import re
 import pytest
 from babel.messages.extract import DEFAULT_KEYWORDS, extract_from_dir
 from babel.messages.pofile import read_po
-
 from labrun_orchestrator.languages import CATALOGUES, DEFAULT, LANGUAGES
 from support.places import ROOT
 
@@ -15,7 +14,9 @@ TRANSLATED = sorted(set(LANGUAGES) - {DEFAULT})
 def messages():
     methods = [("**.py", "python"), ("templates/**.html", "jinja2")]
     folders = (ROOT / "orchestrator" / "labrun_orchestrator", ROOT / "web" / "labrun_web")
-    found = (each for f in folders for each in extract_from_dir(f, methods, keywords=DEFAULT_KEYWORDS))
+    found = (
+        each for f in folders for each in extract_from_dir(f, methods, keywords=DEFAULT_KEYWORDS)
+    )
     return {each[2] for each in found}
 
 

@@ -1,5 +1,4 @@
 import pytest
-
 from support.places import CHINESE, FIRST, needs_shared
 
 
@@ -8,13 +7,17 @@ def blanks(site):
 
 
 def save(learner, key, kind, text, **more):
-    return learner.ok("PUT", "/api/work", {"lesson": FIRST, "key": key, "kind": kind, "text": text, **more})
+    return learner.ok(
+        "PUT", "/api/work", {"lesson": FIRST, "key": key, "kind": kind, "text": text, **more}
+    )
 
 
 def explanation(learner, block, lesson=FIRST, source=None):
     run = learner.run_block(block, lesson, source)
     with learner.page(lesson) as page:
-        return page.hears(lambda m: m["type"] == "run" and m["run"]["id"] == run["id"])["explanation"]
+        return page.hears(lambda m: m["type"] == "run" and m["run"]["id"] == run["id"])[
+            "explanation"
+        ]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +53,11 @@ def test_own_cells_keep_their_order(learner):
     learner.ok("DELETE", "/api/work", lesson=FIRST, key="own-x")
     path = learner.ok("POST", "/api/files/notebook", {"lesson": FIRST})["path"]
     cells = learner.ok("GET", "/api/files/content", path=path)["cells"]
-    assert [c["source"] for c in cells if c["cell_type"] == "code"][1:4] == ["own-a", "own-b", "own-c"]
+    assert [c["source"] for c in cells if c["cell_type"] == "code"][1:4] == [
+        "own-a",
+        "own-b",
+        "own-c",
+    ]
 
 
 def test_no_answer_reaches_a_page_a_reply_or_a_lab(site, learner):
@@ -70,7 +77,10 @@ def test_no_answer_reaches_a_page_a_reply_or_a_lab(site, learner):
 def test_a_check_gives_the_hint_and_leaves_the_variables_alone(learner):
     first, exercise, *_ = learner.blocks()
     learner.run_block(first)
-    assert learner.run_block(exercise)["check"] == {"verdict": "failed", "hint": "double(2) should be 4"}
+    assert learner.run_block(exercise)["check"] == {
+        "verdict": "failed",
+        "hint": "double(2) should be 4",
+    }
     solved = learner.run_block(exercise, source="def double(x):\n    print('noise'); return x + x")
     assert (solved["check"]["verdict"], solved["text"]) == ("passed", "")
     assert learner.cell("print(base, len(In))")["text"] == "20 5\n"
@@ -113,7 +123,10 @@ def test_a_name_that_an_exercise_would_define_leads_to_the_exercise(learner):
     blocks = learner.blocks(CHINESE)
     for block in blocks[:4]:
         learner.run_block(block, CHINESE)
-    for block, name, exercise in ((blocks[4], "y_pred", blocks[3]), (blocks[5], "model", blocks[2])):
+    for block, name, exercise in (
+        (blocks[4], "y_pred", blocks[3]),
+        (blocks[5], "model", blocks[2]),
+    ):
         found = explanation(learner, block, CHINESE)
         assert (found["action"], name in found["message"]) == ("go_to", True)
         assert exercise["id"] in found["targets"]

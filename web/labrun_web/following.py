@@ -30,6 +30,12 @@ async def ended_run(site: Site, account_id: str, run_id: str, seconds: float) ->
             await listener.wait(min(left, _LOOK_AGAIN))
 
 
+async def stored_events(run: Run) -> list[Event]:
+    if run.size < 1024:
+        return transcript.unpack(run.events)
+    return await run_in_threadpool(transcript.unpack, run.events)
+
+
 async def follow_run(
     site: Site, account_id: str, run_id: str, after: int = 0
 ) -> AsyncGenerator[Run | list[Event], None]:
@@ -39,7 +45,7 @@ async def follow_run(
         while True:
             run = await run_in_threadpool(core.runs.get, account_id, run_id)
             if run.status not in OPEN:
-                yield [event for event in transcript.unpack(run.events) if event["n"] > after]
+                yield [event for event in await stored_events(run) if event["n"] > after]
                 yield run
                 return
             if run.status != status:
@@ -59,11 +65,12 @@ async def follow_run(
             await listener.wait(0.5 if run.status == "running" else _LOOK_AGAIN)
 
 
-async def running_lab(site: Site, account_id: str) -> LabStatus:
-    """Starts the learner's lab if need be, and waits for it."""
+async def running_lab(site: Site, account_id: str, *, start: bool = True) -> LabStatus:
+    """Waits for the learner's lab. Starting it also counts as using it."""
     deadline = time.monotonic() + _START_SECONDS
     with site.wakeups.listen(account_id) as listener:
-        await run_in_threadpool(site.core.labs.start, account_id)
+        if start:
+            await run_in_threadpool(site.core.labs.start, account_id)
         while True:
             lab = await run_in_threadpool(site.core.labs.status, account_id)
             if lab.state == "running":

@@ -60,7 +60,7 @@ class Guard:
         if not self._names.is_ours(name) and not self._names.is_labs(name):
             return Refusal(
                 "unknown_host",
-                N_("This site is not set up for this name. Its operator sets LABRUN_PUBLIC_URL."),
+                N_("This host name is unknown here. The operator sets it in LABRUN_PUBLIC_URL."),
             )
         if _is_cross_site(scope, headers):
             return Forbidden("cross_site", N_("Another site may not do this in your name."))

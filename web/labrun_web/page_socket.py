@@ -6,6 +6,7 @@ Binary messages are the terminal's bytes in both directions. Text messages are J
 
 import asyncio
 import contextlib
+import time
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
@@ -15,17 +16,17 @@ from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.errors import NotFound, Refusal
 from labrun_orchestrator.labs.labs import LabStatus
 from labrun_orchestrator.learning.explanations import explain
-from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.storage.database import DATABASE_AWAY
 from labrun_orchestrator.storage.tables import Account, Run
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
-from labrun_web.following import follow_run
+from labrun_web.following import follow_run, stored_events
+from labrun_web.painter import Painter
 from labrun_web.site import Site, TheSite, get_visitor
 from labrun_web.terminal_relay import TerminalRelay
-from labrun_web.views import LabView, Name, Reader, RunSummary, for_page
+from labrun_web.views import LabView, Name, Reader, RunSummary
 
 router = APIRouter()
 
@@ -100,6 +101,7 @@ class Page:
         self._lesson = lesson
         self._reader = Reader(site.core, account, language)
         self._terminal = TerminalRelay(site.core, socket, lesson, self._reader)
+        self._painter = Painter()
         self._tasks = asyncio.TaskGroup()
         self._followed: set[str] = set()
 
@@ -131,15 +133,17 @@ class Page:
         with self._site.wakeups.listen(account_id) as listener:
             unsettled = await self._send_state()
             for run in await run_in_threadpool(self._core.runs.latest_in, account_id, lesson_id):
-                await self._send_events(run, transcript.unpack(run.events))
+                await self._send_events(run, await stored_events(run))
                 await self._send_run(run)
+            due = time.monotonic() + (1.5 if unsettled else _HEARTBEAT)
             while True:
-                heard = await listener.wait(1.5 if unsettled else _HEARTBEAT)
+                heard = await listener.wait(max(0.01, due - time.monotonic()))
                 for topic, subject in heard:
                     if topic == "run":
                         self._follow(subject)
-                if not heard or any(topic != "run" for topic, _ in heard):
+                if time.monotonic() >= due or any(topic != "run" for topic, _ in heard):
                     unsettled = await self._send_state()
+                    due = time.monotonic() + (1.5 if unsettled else _HEARTBEAT)
 
     async def _send_state(self) -> bool:
         """Says whether something is under way that no wake-up will announce."""
@@ -147,13 +151,15 @@ class Page:
             raise SignedOut
         lab, open_runs, packages, notes = await run_in_threadpool(self._look)
         await self._send("state", lab=LabView.of(lab, self._reader), packages=packages, notes=notes)
-        self._terminal.aim_at(lab)
+        self._terminal.aim_at(lab, self._lesson)
         for run in open_runs:
             self._follow(run.id)
         return lab.state not in ("running", "stopped") or packages == "building"
 
     def _look(self) -> tuple[LabStatus, list[Run], str | None, list[dict[str, str]]]:
         core, account_id = self._core, self._account.id
+        with contextlib.suppress(NotFound):  # The page stays useful if its lesson is taken down.
+            self._lesson = core.catalogue.lesson(self._lesson.id)
         builds = {build.state for build in core.library.builds(self._lesson.course.version)}
         packages = next((state for state in ("building", "failed") if state in builds), None)
         notes = [
@@ -184,7 +190,7 @@ class Page:
 
     async def _send_events(self, run: Run, events: list[Event]) -> None:
         if any("output" in event for event in events):
-            events = await run_in_threadpool(for_page, events)
+            events = await run_in_threadpool(self._painter.events, events)
         which = {"id": run.id, "block": run.block, "number": run.number}
         await self._send("events", run=which, events=events)
 

@@ -50,6 +50,10 @@ async def get_visitor(connection: HTTPConnection) -> Account | None:
     site = await get_site(connection)
     token = site.session_cookie.read(connection)
     account = await run_in_threadpool(site.core.sessions.account, token) if token else None
+    # On a shared computer, a page that one learner left open must not act as the next one.
+    meant = connection.headers.get("x-labrun-account") or connection.query_params.get("as")
+    if account and meant and meant != account.id:
+        account = None
     connection.state.account = account
     return account
 

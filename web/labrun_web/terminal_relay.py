@@ -33,7 +33,8 @@ class TerminalRelay:
         self._undrawn = 0
         self._drawn = asyncio.Event()
 
-    def aim_at(self, lab: LabStatus) -> None:
+    def aim_at(self, lab: LabStatus, lesson: StoredLesson) -> None:
+        self._lesson = lesson
         running = lab if lab.state == "running" else None
         if running != self._lab:
             self._lab = running

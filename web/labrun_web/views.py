@@ -3,14 +3,12 @@
 import time
 from typing import Annotated, Any, Self
 
-from labrun_lab.eventlog import Event
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.labs.labs import LabStatus
 from labrun_orchestrator.labs.limits import Limits
 from labrun_orchestrator.languages import translate
 from labrun_orchestrator.learning.work import is_correct
-from labrun_orchestrator.lessons.outputs import render_markdown, render_output
 from labrun_orchestrator.reasons import REASONS
 from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.storage.tables import Account, Run, Work
@@ -94,21 +92,6 @@ def run_view(run: Run, reader: Reader) -> RunView:
     )
 
 
-def for_page(events: list[Event]) -> list[Event]:
-    """Outputs become sanitised HTML here, so that the page never sees what a lab made."""
-    return [
-        {key: value for key, value in event.items() if key != "output"}
-        | {"html": render_output(event["output"])}
-        if "output" in event
-        else event
-        for event in events
-    ]
-
-
-def outputs_html(run: Run) -> str:
-    return "".join(map(render_output, transcript.outputs(transcript.unpack(run.events))))
-
-
 class LabView(BaseModel):
     state: str
     reason: str | None
@@ -143,5 +126,5 @@ class WorkView(BaseModel):
             kind=work.kind,
             text=work.text,
             correct=is_correct(lesson, work) if work.kind == "answer" else None,
-            html=render_markdown(work.text) if work.kind == "text" else None,
+            html=work.html,
         )

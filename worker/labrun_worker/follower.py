@@ -22,11 +22,15 @@ from labrun_worker.patience import patiently
 from labrun_worker.preparing import Preparer
 
 _SAVE_SECONDS = 0.5
-_STOP_SECONDS = 30
+_STOP_SECONDS = 45
 
 
 class Follower:
-    def __init__(self, core: Core, run: Run, link: Link, preparer: Preparer) -> None:
+    def __init__(
+        self, core: Core, run: Run, link: Link, preparer: Preparer, *, resumed: bool
+    ) -> None:
+        """`resumed`: it was claimed before this link was made, so the agent may have it."""
+        self._resumed = resumed
         self.run = run
         self.log = EventLog()
         self.stop_wanted = asyncio.Event()
@@ -49,7 +53,7 @@ class Follower:
             more = await self._store(self._ending or Ending("stopped"))
             if self._channel:
                 with contextlib.suppress(ChannelClosed):
-                    await self._channel.send_json({"stored": True})
+                    await within(5, self._channel.send_json({"stored": True}))
             return more
         finally:
             if self._channel:
@@ -72,7 +76,9 @@ class Follower:
             return
         lesson = course.lesson(self.run.lesson)
         self._block = block = lesson.content.block(self.run.block)
-        self._channel = channel = await self._link.open(
+        if self._resumed and (await self._link.call("has_run", id=self.run.id)).get("known"):
+            self._channel = await self._link.open("run", id=self.run.id)
+        self._channel = channel = self._channel or await self._link.open(
             "run",
             id=self.run.id,
             kind=self.run.kind,
@@ -110,7 +116,7 @@ class Follower:
                 self._ending = Ending("interrupted", reason="time_limit")
             return  # It is still waiting for the course's packages.
         assert self._channel
-        await self._channel.send_json({"stop": True})
+        await within(_STOP_SECONDS, self._channel.send_json({"stop": True}))
         await asyncio.sleep(_STOP_SECONDS)
         raise ProtocolError("a run was not stopped")
 

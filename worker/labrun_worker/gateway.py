@@ -119,18 +119,34 @@ class GatewayServer:
 
     async def _export(self, connection: ServerConnection, request: Json) -> None:
         """The lab stands still while its home is copied, and runs on while the copy is sent."""
-        engine = self._parts.engine
-        launch = self._supervisor.launches.get(request["lab"])
-        paused = launch is not None and await asyncio.to_thread(engine.pause, launch.container)
-        with contextlib.ExitStack() as stack:
-            try:
-                export = self._parts.keeper.open("export", home=request["home"], in_use=paused)
-                channel = stack.enter_context(await export)
-                await channel.receive()
-            finally:
-                if launch and paused:
-                    await asyncio.shield(patiently(engine.resume, launch.container))
+        copying = asyncio.create_task(self._copy_home(request["home"], request["lab"]))
+        try:
+            channel = await asyncio.shield(copying)  # Whoever asked may go, but the lab resumes.
+        except asyncio.CancelledError:
+            copying.add_done_callback(_close_unwanted)
+            raise
+        with channel:
             await _bridge(connection, channel, None)
+
+    async def _copy_home(self, home: str, lab_id: str) -> Channel:
+        for tries_left in (2, 1, 0):
+            launch = self._supervisor.launches.get(lab_id)
+            async with (
+                launch.standing_still() if launch else contextlib.nullcontext(False) as paused
+            ):
+                channel = await self._parts.keeper.open("export", home=home, paused=paused)
+                try:
+                    await channel.receive()
+                    break
+                except ChannelClosed as closed:  # Its lab has started since we looked.
+                    if closed.error != "home_in_use" or not tries_left:
+                        raise
+        return channel
+
+
+def _close_unwanted(copying: asyncio.Task[Channel]) -> None:
+    if not copying.exception():
+        copying.result().close()
 
 
 async def _serve_run(connection: ServerConnection, launch: Launch, op: str, request: Json) -> None:

@@ -56,8 +56,7 @@ class LabRows:
         with self._database.write() as session:
             for lab in session.scalars(homeless.with_for_update(skip_locked=True)):
                 lab.host_id = self._host_id
-                homes = Home.id.in_([lab.home_id, lab.previous_home_id or ""])
-                session.execute(update(Home).where(homes).values(host_id=self._host_id))
+                session.execute(update(Home).filter_by(lab_id=lab.id).values(host_id=self._host_id))
 
     def add_spare(self) -> None:
         with self._database.write() as session:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 import structlog
@@ -15,6 +15,7 @@ from labrun_orchestrator.engine.engine import Engine, EngineError
 from labrun_orchestrator.storage.tables import Run
 
 from labrun_worker import reports
+from labrun_worker.blobs import Blobs
 from labrun_worker.follower import Follower
 from labrun_worker.keeper import Keeper
 from labrun_worker.lab_rows import Admission, LabRows, run_reason
@@ -37,6 +38,7 @@ class HostParts:
     engine: Engine
     keeper: Keeper
     packages: Packages
+    blobs: Blobs
     rows: LabRows
     image: str
 
@@ -45,6 +47,7 @@ class HostParts:
 class Connection:
     link: Link
     preparer: Preparer
+    since: float
 
 
 class Launch:
@@ -59,6 +62,7 @@ class Launch:
         self.busy_at = 0.0
         self.followers: dict[str, Follower] = {}
         self.agent_log = ""
+        self._paused = False
         self._end_reason: str | None = None
         self._loop = asyncio.get_running_loop()
         self._parts = parts
@@ -105,6 +109,16 @@ class Launch:
         self._end_reason = self._end_reason or reason
         self.ending.set()
 
+    @contextlib.asynccontextmanager
+    async def standing_still(self) -> AsyncIterator[bool]:
+        """Pauses the container, if it runs. Its silence is not held against it meanwhile."""
+        self._paused = True
+        try:
+            yield await asyncio.to_thread(self._parts.engine.pause, self.container)
+        finally:
+            await patiently(self._parts.engine.resume, self.container)
+            self._paused = False
+
     def touch(self) -> None:
         self.busy_at = time.time()
 
@@ -141,8 +155,10 @@ class Launch:
         return None
 
     async def _serve(self, link: Link) -> None:
-        preparer = Preparer(link, self._parts.core.catalogue, self._parts.packages)
-        self.connection = Connection(link, preparer)
+        preparer = Preparer(
+            link, self._parts.core.catalogue, self._parts.blobs, self._parts.packages
+        )
+        self.connection = Connection(link, preparer, time.time())
         try:
             await race(self._watch(link, preparer), link.lost(), self.ending.wait())
         finally:
@@ -158,13 +174,16 @@ class Launch:
         await patiently(self.dispatch)
         await patiently(self._parts.rows.announce, self.lab_id)
         pause = min(_STATUS_SECONDS, self._parts.core.settings.idle_seconds / 4)
-        with contextlib.suppress(ChannelClosed):
-            if (admission := self._admission) and (admission.spare or admission.warm_for):
+        if (admission := self._admission) and (admission.spare or admission.warm_for):
+            with contextlib.suppress(ChannelClosed):
                 await within(_SILENT_SECONDS, preparer.warm(admission.warm_for))
-            while await within(_SILENT_SECONDS, self._ask_status(link)):
-                await asyncio.sleep(pause)
-        if not link.is_lost:
-            raise ProtocolError("the agent does not answer")
+        heard = time.monotonic()
+        while time.monotonic() - heard < _SILENT_SECONDS:
+            with contextlib.suppress(ChannelClosed):
+                if await within(_STATUS_SECONDS, self._ask_status(link)) or self._paused:
+                    heard = time.monotonic()
+            await asyncio.sleep(pause)
+        raise ProtocolError("the agent does not answer")
 
     async def _ask_status(self, link: Link) -> None:
         with await link.open("status") as channel:
@@ -177,7 +196,13 @@ class Launch:
             return
         for run in runs:
             if run.id not in self._following:
-                follower = Follower(self._parts.core, run, connection.link, connection.preparer)
+                follower = Follower(
+                    self._parts.core,
+                    run,
+                    connection.link,
+                    connection.preparer,
+                    resumed=(run.started_at or 0) < connection.since,
+                )
                 if earlier := self.followers.get(run.id):
                     earlier.log.end()  # Its link broke. Its viewers move on to the new one.
                 self.followers[run.id] = follower
@@ -197,6 +222,10 @@ class Launch:
             elif not connection.link.is_lost:
                 self._fault = ProtocolError(str(error))
                 connection.link.close()
+        except Exception:
+            self._log.exception("a run could not be followed", run_id=run_id)
+            await follower.interrupt("lab_failed")
+            del self.followers[run_id]
         finally:
             del self._following[run_id]
         self.touch()

@@ -5,6 +5,7 @@ import collections
 import time
 
 import structlog
+from docker.errors import APIError
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import requirements_digest
 from labrun_orchestrator.engine import specifications
@@ -77,20 +78,20 @@ class Packages:
         name = self._engine.name("packages", new_id())
         network = self._core.settings.build_network if digest else "none"
         volume = self._engine.name("packages")
-        self._engine.start(
-            name,
-            "packages",
-            specifications.packages(self._image, volume, command, network, _BUILD_SECONDS),
-        )
         lines: collections.deque[str] = collections.deque(maxlen=_LOG_LINES)
         recorded = 0.0
         try:
+            build = specifications.packages(self._image, volume, command, network, _BUILD_SECONDS)
+            self._engine.start(name, "packages", build)
             for chunk in self._engine.api.logs(name, stream=True, follow=True):
                 lines.extend(chunk.decode(errors="replace").replace("\0", "").splitlines())
                 if digest and time.monotonic() - recorded > 1:
                     recorded = time.monotonic()
                     self._record(digest, "building", "\n".join(lines))
             built: bool = self._engine.api.wait(name)["StatusCode"] == 0
+        except APIError as refusal:  # Unlike an outage, this would not pass.
+            built = False
+            lines.append(f"ERROR: {refusal.explanation}")
         finally:
             self._engine.remove(name)
         if digest:

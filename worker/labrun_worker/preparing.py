@@ -7,6 +7,7 @@ from labrun_lab.channels import Json, ProtocolError
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
 from labrun_orchestrator.errors import NotFound
 
+from labrun_worker.blobs import Blobs
 from labrun_worker.link import Link
 from labrun_worker.packages import Packages
 from labrun_worker.patience import patiently
@@ -17,9 +18,10 @@ _CHUNK = 256 * 1024
 class Preparer:
     """For one launch."""
 
-    def __init__(self, link: Link, catalogue: Catalogue, packages: Packages) -> None:
+    def __init__(self, link: Link, catalogue: Catalogue, blobs: Blobs, packages: Packages) -> None:
         self._link = link
         self._catalogue = catalogue
+        self._blobs = blobs
         self._packages = packages
         self._delivered: dict[str, str] = {}
         self._delivering = asyncio.Lock()
@@ -58,12 +60,14 @@ class Preparer:
             "deliver",
             record=course.name,
             files={path: file.sha256 for path, file in unsent.items()},
+            sizes={path: file.size for path, file in unsent.items()},
             executables=[path for path, file in unsent.items() if file.executable],
         ) as channel:
             while "want" in (message := await channel.receive_json()):
                 if (file := unsent.pop(str(message["want"]), None)) is None:
                     raise ProtocolError("asked for a file that was not offered")
-                content = await patiently(self._catalogue.blob, file.sha256)
+                held = self._blobs.load(file.sha256)
+                content = await asyncio.shield(held)
                 for start in range(0, len(content), _CHUNK):
                     await channel.send(content[start : start + _CHUNK])
                 await channel.send(b"")

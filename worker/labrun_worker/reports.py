@@ -1,6 +1,6 @@
 """The shapes of what an agent may say. Anything else ends its lab."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from labrun_lab.channels import ProtocolError
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -18,24 +18,27 @@ class Status(BaseModel):
     disk: Size = 0
 
 
-class Display(BaseModel):
+class Bundle(BaseModel):
+    """Flat text only. JSON inside it stays text, since parsing can cost 30 times its size."""
+
+    data: dict[Name, str] = Field(max_length=30)
+    metadata: str
+
+
+class Display(Bundle):
     output_type: Literal["display_data"]
-    data: dict[str, Any]
-    metadata: dict[str, Any] = {}
 
 
-class Result(BaseModel):
+class Result(Bundle):
     output_type: Literal["execute_result"]
-    data: dict[str, Any]
-    metadata: dict[str, Any] = {}
-    execution_count: int | None = None
+    execution_count: Size | None = None
 
 
 class Error(BaseModel):
     output_type: Literal["error"]
     ename: str
     evalue: str
-    traceback: list[str]
+    traceback: list[str] = Field(max_length=500)
 
 
 class Numbered(BaseModel):

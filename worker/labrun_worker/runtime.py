@@ -13,6 +13,7 @@ from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.settings import DAY
 from rich.console import Console
 
+from labrun_worker.blobs import Blobs
 from labrun_worker.gateway import GatewayServer
 from labrun_worker.keeper import Keeper
 from labrun_worker.lab_rows import LabRows
@@ -39,7 +40,9 @@ class Runtime:
             )
         image = ensure_image(engine, core.settings, self._say)
         keeper, packages = Keeper(core.settings, engine), Packages(core, engine, image)
-        self._parts = HostParts(core, engine, keeper, packages, LabRows(core), image)
+        self._parts = HostParts(
+            core, engine, keeper, packages, Blobs(core.catalogue), LabRows(core), image
+        )
         self._supervisor = Supervisor(self._parts)
 
     def start(self) -> None:
@@ -80,6 +83,7 @@ class Runtime:
             (0, supervisor.tend),
             (0.5, supervisor.measure),
             (2, upkeep.heartbeat),
+            (2, upkeep.ask_for_proof),
             (2, upkeep.send_again),
             (2, self._parts.packages.build_wanted),
             (3, upkeep.delete_homes),

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 import structlog
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.checker import run_course
-from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage import backup, retention
 from labrun_orchestrator.storage.tables import Version
 from sqlalchemy import select, update
@@ -45,7 +44,7 @@ class Schedule:
     async def back_up(self) -> None:
         try:
             await asyncio.to_thread(self._back_up_if_due)
-        except (SetupError, OSError) as error:
+        except OSError as error:
             log.error("the scheduled backup failed", error=str(error))
             await asyncio.sleep(_PAUSE_AFTER_FAILED_BACKUP)
 
@@ -56,20 +55,30 @@ class Schedule:
         folder = settings.backup_dir or settings.data_dir / "backups"
         # By the folder, not the database: a backup made by hand may have gone elsewhere.
         newest = max((file.stat().st_mtime for file in folder.glob("labrun-*.zip")), default=0)
-        if time.time() - newest > settings.backup_hours * 3600:
-            log.info(
-                "backup made", file=str(backup.back_up_into(self._core, folder, lambda _: None))
-            )
-            for old in sorted(folder.glob("labrun-*.zip"))[: -settings.keep_backups]:
-                old.unlink()
+        if time.time() - newest < settings.backup_hours * 3600:
+            return
+        if gaps := backup.back_up_as(self._core, backup.name_in(folder), lambda _: None):
+            # Older backups are kept then, since they may be the last to have those homes.
+            log.error("the backup lacks some homes", homes=gaps[:20])
+            return
+        for old in sorted(folder.glob("labrun-*.zip"))[: -settings.keep_backups]:
+            old.unlink()
 
     def _check_one(self) -> None:
         database = self._core.database
+        # No block takes this long, so the worker that was checking has gone.
+        silent = Version.check_seen_at < time.time() - 2 * self._core.settings.run_seconds
+        due = (Version.check_state == "wanted") | (Version.check_state == "running") & silent
         with database.read() as session:
-            version_id = session.scalar(select(Version.id).filter_by(check_state="wanted"))
+            version_id = session.scalar(select(Version.id).where(due))
         this = update(Version).filter_by(id=version_id)
-        claim = this.filter_by(check_state="wanted").values(check_state="running")
-        if version_id and database.change(claim):
-            found = run_course(self._core, self._core.catalogue.version(version_id), lambda _: None)
-            findings = [problem.model_dump() for problem in found]
-            database.change(this.values(check_state="done", findings=findings))
+        claim = this.where(due).values(check_state="running", check_seen_at=time.time())
+        if version_id is None or not database.change(claim):
+            return
+
+        def still_at_it(_: str) -> None:
+            database.change(this.values(check_seen_at=time.time()))
+
+        found = run_course(self._core, self._core.catalogue.version(version_id), still_at_it)
+        findings = [problem.model_dump() for problem in found]
+        database.change(this.values(check_state="done", findings=findings))

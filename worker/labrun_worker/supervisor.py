@@ -46,7 +46,8 @@ class Supervisor:
 
     async def measure(self) -> None:
         try:
-            self.machine = capacity.Machine(**await self._parts.keeper.call("measure"))
+            async with asyncio.timeout(30):
+                self.machine = capacity.Machine(**await self._parts.keeper.call("measure"))
         except BaseException:
             self.machine = None
             raise

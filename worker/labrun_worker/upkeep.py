@@ -42,14 +42,17 @@ class Upkeep:
             id=self._host_id,
             name=self._core.settings.host_name or socket.gethostname(),
             address=self._address,
-            heartbeat_at=time.time(),
             ready=machine is not None,
             room=room,
             report=report,
         )
+        if machine:  # A host whose engine is away is as dead to its learners as one that is off.
+            host.heartbeat_at = time.time()
         supervisor.draining = await asyncio.to_thread(self._save, host)
-        if not supervisor.draining:
+        if machine and not supervisor.draining:
             await asyncio.to_thread(self._parts.rows.adopt_homeless)
+
+    async def ask_for_proof(self) -> None:
         await asyncio.to_thread(self._core.bus.send, self._host_id, "prove")
 
     def prove(self) -> None:

@@ -1,9 +1,12 @@
 """A kernel's messages about one cell, turned into the run's events."""
 
 import asyncio
+import json
+import uuid
 
 from labrun_lab.agent.run import Run
 from labrun_lab.channels import Json
+from labrun_lab.eventlog import is_json
 from labrun_lab.waiting import within
 
 
@@ -30,8 +33,8 @@ class Cell:
                 self._clear_if_due()
         elif kind == "stream":
             self._clear_if_due()
-            self._run.print(content["text"], content["name"])
-        elif kind == "update_display_data":
+            self._run.print(content["text"], "stderr" if content["name"] == "stderr" else "stdout")
+        elif kind == "update_display_data" and content["transient"].get("display_id"):
             self._run.emit(_event("update", "display_data", content))
         elif kind in ("display_data", "execute_result", "error"):
             self._clear_if_due()
@@ -72,6 +75,18 @@ class Cell:
 
 
 def _event(event_type: str, output_type: str, content: Json) -> Json:
-    output = {**content, "output_type": output_type}
-    display_id = (output.pop("transient", None) or {}).get("display_id")
-    return {"type": event_type, "output": output, "display_id": display_id and str(display_id)}
+    """In the shape that the worker insists on, whatever the learner's code has displayed."""
+    output: Json = {"output_type": output_type}
+    if output_type == "error":
+        output |= {name: str(content[name]) for name in ("ename", "evalue")}
+        output["traceback"] = [str(frame) for frame in content["traceback"][-500:]]
+    else:
+        output["data"] = {
+            mime[:200]: value if isinstance(value, str) and not is_json(mime) else json.dumps(value)
+            for mime, value in list(content["data"].items())[:30]
+        }
+        output["metadata"] = json.dumps(content["metadata"])
+        output["execution_count"] = content.get("execution_count")
+    given = (content.get("transient") or {}).get("display_id")
+    display_id = uuid.uuid5(uuid.NAMESPACE_OID, ascii(given)).hex if given else None
+    return {"type": event_type, "output": output, "display_id": display_id}

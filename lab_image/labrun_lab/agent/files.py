@@ -111,6 +111,9 @@ async def deliver(channel: Channel, request: Json) -> Json:
             kept = True
             continue
         if current != digest:
+            if request["sizes"][name] > shutil.disk_usage(HOME).free:
+                full = True
+                continue
             await channel.send_json({"want": name})
             try:
                 await _receive_file(channel, path, executable=name in request["executables"])

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import contextlib
 import json
 import os
 import shutil
@@ -174,7 +175,11 @@ class Kernel:
     @staticmethod
     async def _listen(receive: Callable[[], Awaitable[Json]], take: Callable[[Json], None]) -> None:
         while True:
-            take(await receive())
+            # A message that a learner's code has garbled costs that message, not the kernel.
+            with contextlib.suppress(
+                ValueError, LookupError, TypeError, AttributeError, RecursionError
+            ):
+                take(await receive())
             await asyncio.sleep(0)  # A flood must leave time for Stop.
 
     def _on_broadcast(self, message: Json) -> None:

@@ -19,9 +19,11 @@ class Agent:
         self._workbench = Workbench()
         self._jupyterlab = JupyterLab()
         self._sampled = (time.monotonic(), usage.cpu_seconds())
+        runs = Runs(self._workbench)
         self.operations: dict[str, Operation] = {
             "status": self.status,
-            "run": Runs(self._workbench).serve,
+            "run": runs.serve,
+            "has_run": runs.has_run,
             "terminal": self.terminal,
             "free_terminal": self.free_terminal,
             "warm": self.warm,

@@ -18,6 +18,9 @@ class Runs:
         self._unstored: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._seen: set[str] = set()
 
+    async def has_run(self, _: Channel, request: Json) -> Json:
+        return {"known": request["id"] in self._seen}
+
     async def serve(self, channel: Channel, request: Json) -> None:
         """Starts a run, or takes up one that a worker before this one started."""
         run_id = request["id"]

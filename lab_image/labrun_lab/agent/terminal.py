@@ -133,7 +133,8 @@ class Terminal:
         shell.command_file.write_text(run.source.replace("\r\n", "\n"))
         self._sink, self._expected = echo.extend, {"begin": begin, "exit": end}
         shell.type(_ENTER_RUN + b"\n")
-        if not await within(10, begun.wait()):
+        if not await within(20, begun.wait()):
+            shell.command_file.write_text("")  # Our keys may yet be read, and must then do nothing.
             raise Declined("terminal_busy")
 
     def _answer(self, shell: Shell, text: str) -> None:

@@ -61,9 +61,9 @@ async def _make(home: str, size: int | None) -> Path:
     return image.rename(HOMES / image.name)
 
 
-async def _lock(image: int) -> None:
-    # The device of a lab that has just stopped takes a moment to let go.
-    for _ in range(500):
+async def _lock(image: int, seconds: int) -> None:
+    # A backup may have it, and the device of a lab that has just stopped takes a moment to let go.
+    for _ in range(seconds * 50):
         with contextlib.suppress(BlockingIOError):
             fcntl.flock(image, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return
@@ -89,7 +89,7 @@ async def lend(channel: Channel, request: Json) -> Json:
         return {}
     with contextlib.ExitStack() as undo:
         undo.callback(os.close, image := os.open(path, os.O_RDWR))
-        await _lock(image)
+        await _lock(image, 90)
         if not fresh:
             await _mend_and_grow(path, size)
         try:
@@ -110,6 +110,7 @@ async def _mend_and_grow(image: Path, size: int | None) -> None:
     await _call("e2fsck", "-fp" if growing else "-p", image, worst=3, error="home_damaged")
     if growing and size:
         await _call("resize2fs", image, f"{size // 1024}K", error="home_damaged")
+        await _call("debugfs", "-w", "-R", "rmdir lost+found", image)  # If it is empty.
 
 
 async def delete(_: Channel, request: Json) -> Json:
@@ -141,10 +142,14 @@ async def export(channel: Channel, request: Json) -> None:
     if (path := _find(request["home"])) is None:
         raise Declined("home_missing")
     async with _scratch() as scratch:
-        if request["in_use"]:
-            await _call("sync")
         copy = scratch / ("home" + path.suffix)
-        await _call("cp", "-a", "--sparse=always", "--reflink=auto", path, copy)
+        with contextlib.ExitStack() as undo:
+            if request["paused"]:
+                await _call("sync")
+            else:  # Keeps a lab from starting on it until the copy is made.
+                undo.callback(os.close, image := os.open(path, os.O_RDONLY))
+                await _lock(image, 3)
+            await _call("cp", "-a", "--sparse=always", "--reflink=auto", path, copy)
         await channel.send_json({})
         tar = await asyncio.create_subprocess_exec(
             *(

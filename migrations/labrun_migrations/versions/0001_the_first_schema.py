@@ -15,6 +15,8 @@ def upgrade() -> None:
         sa.Column("password_hash", sa.Text(), nullable=True),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("disabled", sa.Boolean(), nullable=False),
+        sa.Column("confirmed", sa.Boolean(), nullable=False),
+        sa.Column("known_address", sa.Text(), nullable=True),
         sa.Column("expires_at", sa.Double(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
@@ -88,13 +90,18 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("host_id", sa.Text(), nullable=True),
         sa.Column("made", sa.Boolean(), nullable=False),
+        sa.Column("lab_id", sa.Text(), nullable=False),
         sa.Column("delete_at", sa.Double(), nullable=True),
+        sa.Column("turn", sa.Integer(), nullable=False),
+        sa.Column("used_since", sa.Double(), nullable=False),
+        sa.Column("used_seconds", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["host_id"], ["hosts.id"], name=op.f("fk_homes_host_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_homes")),
     )
     with op.batch_alter_table("homes", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_homes_delete_at"), ["delete_at"], unique=False)
         batch_op.create_index(batch_op.f("ix_homes_host_id"), ["host_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_homes_lab_id"), ["lab_id"], unique=False)
 
     op.create_table(
         "package_builds",
@@ -213,6 +220,7 @@ def upgrade() -> None:
         sa.Column("requirements", sa.Text(), nullable=True),
         sa.Column("problems", sa.JSON(), nullable=False),
         sa.Column("check_state", sa.Text(), nullable=True),
+        sa.Column("check_seen_at", sa.Double(), nullable=True),
         sa.Column("findings", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -230,6 +238,7 @@ def upgrade() -> None:
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("html", sa.Text(), nullable=True),
         sa.Column("after", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -243,6 +252,7 @@ def upgrade() -> None:
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
         sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("executable", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["sha256"], ["blobs.sha256"], name=op.f("fk_files_sha256")),
         sa.ForeignKeyConstraint(
@@ -259,7 +269,6 @@ def upgrade() -> None:
         sa.Column("account_id", sa.Text(), nullable=True),
         sa.Column("host_id", sa.Text(), nullable=True),
         sa.Column("home_id", sa.Text(), nullable=False),
-        sa.Column("previous_home_id", sa.Text(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("start_again", sa.Boolean(), nullable=False),
@@ -276,12 +285,6 @@ def upgrade() -> None:
         ),
         sa.ForeignKeyConstraint(["home_id"], ["homes.id"], name=op.f("fk_labs_home_id")),
         sa.ForeignKeyConstraint(["host_id"], ["hosts.id"], name=op.f("fk_labs_host_id")),
-        sa.ForeignKeyConstraint(
-            ["previous_home_id"],
-            ["homes.id"],
-            name=op.f("fk_labs_previous_home_id"),
-            ondelete="SET NULL",
-        ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_labs")),
         sa.UniqueConstraint("account_id", name=op.f("uq_labs_account_id")),
     )
@@ -289,9 +292,6 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_labs_home_id"), ["home_id"], unique=False)
         batch_op.create_index(
             batch_op.f("ix_labs_host_id_state"), ["host_id", "state"], unique=False
-        )
-        batch_op.create_index(
-            batch_op.f("ix_labs_previous_home_id"), ["previous_home_id"], unique=False
         )
 
     op.create_table(

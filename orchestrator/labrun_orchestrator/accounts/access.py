@@ -1,14 +1,19 @@
 """Proving who one is, and changing the password or address that proves it."""
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator import throttle
 from labrun_orchestrator.accounts import tokens
-from labrun_orchestrator.accounts.credentials import hash_password, normal_email, password_matches
+from labrun_orchestrator.accounts.credentials import (
+    hash_password,
+    hash_token,
+    normal_email,
+    password_matches,
+)
 from labrun_orchestrator.accounts.sessions import Sessions
-from labrun_orchestrator.accounts.signup import email_taken
+from labrun_orchestrator.accounts.signup import Policy, email_taken, mail_confirmation
 from labrun_orchestrator.errors import N_, Forbidden, Refusal, SignInNeeded
 from labrun_orchestrator.mail import Mailer
 from labrun_orchestrator.settings import Settings
@@ -35,14 +40,19 @@ class Access:
         email = normal_email(email)
         # The narrow limit comes first, so that one guesser cannot use up the wide ones.
         self._throttle.count(throttle.GUESSES_BY_EMAIL_AND_ADDRESS, email, address)
-        self._throttle.count(throttle.GUESSES_BY_EMAIL, email)
         self._throttle.count(throttle.GUESSES_BY_ADDRESS, address)
         account = self._by_email(email)
+        # Guessers elsewhere must not shut the owner out of the place they usually come from.
+        if account is None or account.known_address != (
+            here := hash_token(f"{account.id}{address}")
+        ):
+            self._throttle.count(throttle.GUESSES_BY_EMAIL, email)
         stored = account.password_hash if account else None
         if not password_matches(password, stored) or account is None:
             raise SignInNeeded("bad_credentials", N_("The address or the password is not right."))
         self._throttle.forget(throttle.GUESSES_BY_EMAIL_AND_ADDRESS, email, address)
         self._throttle.forget(throttle.GUESSES_BY_EMAIL, email)
+        self._database.change(update(Account).filter_by(id=account.id).values(known_address=here))
         return _enabled(account)
 
     def require_password(self, account: Account, password: str) -> None:
@@ -90,24 +100,24 @@ class Access:
     def change_email(self, account: Account, password: str, email: str, language: str) -> bool:
         """False where a link sent to the new address must be followed first."""
         email = normal_email(email)
+        Policy(**self._database.option("signup")).require_domain(email)
         self.require_password(account, password)
         if not self._mailer.configured:
             with self._database.write() as session:
                 _set_email(session, account.id, email)
             return True
         self._throttle.count(throttle.MAILS_BY_EMAIL, account.id)
-        with self._database.write() as session:
-            secret = tokens.issue(session, "email", account.id, email=email)
         if self._throttle.allows(throttle.MAILS_BY_EMAIL, email):
-            body = N_("Follow this link within a day to confirm your address:\n\n%(link)s")
-            link = f"{self._settings.url}/confirm-email?token={secret}"
-            self._mailer.send(email, language, N_("Confirm your e-mail address"), body, link=link)
+            mail_confirmation(
+                self._settings, self._database, self._mailer, account, email, language
+            )
         return False
 
     def confirm_email(self, secret: str) -> None:
         with self._database.write() as session:
             token = tokens.redeem(session, "email", secret)
             _set_email(session, token.account_id or "", token.details["email"])
+            session.get_one(Account, token.account_id).confirmed = True
 
     def _by_email(self, email: str) -> Account | None:
         with self._database.read() as session:

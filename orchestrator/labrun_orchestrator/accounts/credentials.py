@@ -21,6 +21,8 @@ _hasher = PasswordHash([Argon2Hasher(time_cost=2, memory_cost=19 * 1024, paralle
 
 def normal_email(typed: str) -> str:
     try:
+        if "=?" in typed:  # In a mail's header, that would be decoded to another address.
+            raise EmailNotValidError
         address = validate_email(typed.strip(), check_deliverability=False, test_environment=True)
     except EmailNotValidError:
         raise Refusal("bad_email", N_("That does not look like an e-mail address.")) from None

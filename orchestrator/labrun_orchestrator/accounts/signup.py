@@ -1,5 +1,6 @@
 """The ways in which an account comes to be."""
 
+import contextlib
 import time
 from typing import Annotated, Literal, Self
 from urllib.parse import urlencode
@@ -35,6 +36,14 @@ class Policy(BaseModel):
             raise ValueError("name at least one domain")
         return self
 
+    def require_domain(self, email: str) -> None:
+        if self.mode == "domains" and email.rpartition("@")[2] not in self.domains:
+            raise Forbidden(
+                "signup_domains",
+                N_("Sign-up is only for addresses at: %(domains)s"),
+                domains=", ".join(self.domains),
+            )
+
 
 class SignUp:
     def __init__(
@@ -64,9 +73,17 @@ class SignUp:
         self._throttle.count(throttle.SIGN_UPS_BY_ADDRESS, address)
         self._throttle.count(throttle.SIGN_UPS)
         password_hash = hash_password(password)
-        if invited or not self._mailer.configured:
+        if not self._mailer.configured:
             with self._database.write() as session:
                 return _add(session, email, password_hash)
+        if invited:
+            with contextlib.suppress(Conflict):  # A taken address gets the usual mail instead.
+                with self._database.write() as session:
+                    account = _add(session, email, password_hash)
+                mail_confirmation(
+                    self._settings, self._database, self._mailer, account, email, language
+                )
+                return account
         if self._throttle.allows(throttle.MAILS_BY_EMAIL, email):
             self._mail_link(email, password_hash, language, next_page)
         return None
@@ -79,7 +96,9 @@ class SignUp:
             raise SignInNeeded("wrong_password", N_("That password is not right."))
         with self._database.write() as session:
             details = tokens.redeem(session, "confirm", secret).details
-            return _add(session, details["email"], details["password_hash"])
+            account = _add(session, details["email"], details["password_hash"])
+            account.confirmed = True
+        return account
 
     def invitation_link(self) -> str:
         """Good for any number of people, until it expires."""
@@ -117,15 +136,13 @@ class SignUp:
         policy = self.policy()
         if policy.mode == "closed":
             raise Forbidden("signup_closed", N_("Sign-up is closed here."))
-        if policy.mode == "domains" and email.rpartition("@")[2] not in policy.domains:
-            raise Forbidden(
-                "signup_domains",
-                N_("Sign-up is only for addresses at: %(domains)s"),
-                domains=", ".join(policy.domains),
-            )
+        policy.require_domain(email)
         if invitation:
             with self._database.read() as session:
-                is_class = session.scalar(select(exists().where(Classroom.code == invitation)))
+                of_class = select(Classroom.id).join(Account).where(Classroom.code == invitation)
+                is_class = session.scalar(
+                    of_class.where(~Account.disabled, Account.role != "learner")
+                )
                 if is_class or tokens.find(session, "invite", invitation):
                     return True
         if policy.mode == "invitation":
@@ -148,6 +165,22 @@ class SignUp:
             body = N_("Follow this link within a day to confirm your address:\n\n%(link)s")
             link = f"{self._settings.url}/confirm?{urlencode({'token': secret, 'next': next_page})}"
         self._mailer.send(email, language, subject, body, link=link)
+
+
+def mail_confirmation(
+    settings: Settings,
+    database: Database,
+    mailer: Mailer,
+    account: Account,
+    email: str,
+    language: str,
+) -> None:
+    """A link that makes `email` the account's confirmed address."""
+    with database.write() as session:
+        secret = tokens.issue(session, "email", account.id, email=email)
+    body = N_("Follow this link within a day to confirm your address:\n\n%(link)s")
+    link = f"{settings.url}/confirm-email?token={secret}"
+    mailer.send(email, language, N_("Confirm your e-mail address"), body, link=link)
 
 
 def email_taken() -> Conflict:

@@ -27,14 +27,20 @@ def backup(
     try:
         with progress("Backing up") as show:
             if to == Path("-"):
-                backing_up.back_up(core, sys.stdout.buffer, show)
-            elif to is None or to.is_dir():
-                say(backing_up.back_up_into(core, to or core.settings.backup_dir or Path(), show))
+                gaps = backing_up.back_up(core, sys.stdout.buffer, show)
             else:
-                say(backing_up.back_up_as(core, to, show))
+                to = to or backing_up.name_in(core.settings.backup_dir or Path())
+                to = backing_up.name_in(to) if to.is_dir() else to
+                gaps = backing_up.back_up_as(core, to, show)
+                say(to)
     except OSError as error:
-        raise SetupError(f"No backup was made: {error}. Choose another place for it.") from None
-    Administration(core, ACTOR).record("backup", str(to or ""))
+        raise SetupError(f"No backup was made: {error}. Mend that, and try again.") from None
+    Administration(core, ACTOR).record("backup", str(to))
+    if gaps:
+        raise SetupError(
+            f"The backup lacks {len(gaps)} homes, such as {gaps[0]}. "
+            "Check that host's worker, and back up again."
+        )
 
 
 @app.command()

@@ -21,6 +21,7 @@ from labrun_orchestrator.engine.engine import Engine, EngineError
 from labrun_orchestrator.engine.image import ensure_image
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.startup import LIFELINE
 from labrun_orchestrator.storage import schema
 
 _START_SECONDS = 180
@@ -29,14 +30,19 @@ _START_SECONDS = 180
 class Local:
     def __init__(self, core: Core) -> None:
         self.core = core
+        self._lifeline, _ = os.pipe()  # The other end stays open for as long as we live.
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, package: str) -> None:
         given = self.core.settings.model_dump(exclude_none=True) | {"log_format": "plain"}
         environment = {key: value for key, value in os.environ.items() if key[:7] != "LABRUN_"}
         environment |= {f"LABRUN_{name.upper()}": str(value) for name, value in given.items()}
+        environment[LIFELINE] = str(self._lifeline)
         self._children[package] = subprocess.Popen(
-            [sys.executable, "-P", "-m", package], env=environment, stdin=subprocess.DEVNULL
+            [sys.executable, "-P", "-m", package],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            pass_fds=[self._lifeline],
         )
 
     def wait_until_ready(self, *, web: bool) -> None:

@@ -118,7 +118,7 @@ class Library:
             for position, document in enumerate(documents)
         )
         session.add_all(
-            VersionFile(version_id=version.id, role=role, path=path, sha256=sha, executable=runs)
+            VersionFile(version_id=version.id, role=role, path=path, sha256=sha, size=len(blobs[sha]), executable=runs)
             for role, path, sha, runs in files
         )
         return version.id

@@ -103,6 +103,8 @@ class Engine:
         if volumes:
             for volume in self.api.volumes(filters=ours)["Volumes"] or []:
                 self.api.remove_volume(volume["Name"])
+            with contextlib.suppress(NotFound):
+                self.api.remove_image(self.name("lab"))  # The operator's extension, if any.
 
 
 def _find_socket() -> str:

@@ -18,6 +18,8 @@ from labrun_orchestrator.settings import DAY, Settings
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Account, Home, Host, Lab, Run, new_id
 
+MAX_KEPT_HOMES = 3
+
 _LOCK = select(Lab).where(Lab.account_id == bindparam("account_id")).with_for_update(of=Lab)
 
 
@@ -41,10 +43,11 @@ class Labs:
         self._bus = bus
 
     def status(self, account_id: str) -> LabStatus:
+        kept = select(func.min(Home.delete_at))
+        kept = kept.where(Home.lab_id == Lab.id, Home.delete_at > time.time())
         query = (
-            select(Lab, Host, Home.delete_at)
+            select(Lab, Host, kept.scalar_subquery())
             .outerjoin(Host, Host.id == Lab.host_id)
-            .outerjoin(Home, Home.id == Lab.previous_home_id)
             .where(Lab.account_id == account_id)
         )
         with self._database.read() as session:
@@ -109,21 +112,22 @@ class Labs:
         with self._database.write() as session:
             if (lab := _lock(session, account_id)) is None:
                 return
-            if lab.previous_home_id:
-                session.get_one(Home, lab.previous_home_id).delete_at = 0
-            session.add(home := Home(id=new_id(), host_id=lab.host_id))
+            kept = _kept_homes(session, lab)
+            session.add(home := Home(id=new_id(), host_id=lab.host_id, lab_id=lab.id))
             session.flush()
-            self._swap_home(session, lab, home)
+            kept.append(self._swap_home(session, lab, home, kept[-1].turn + 1 if kept else 0))
+            if len(kept) > MAX_KEPT_HOMES:
+                # Pressing Reset again and again must never cost the home with the real work.
+                min(kept, key=lambda each: each.used_seconds).delete_at = 0
         self.announce(account_id, lab.host_id)
 
     def restore(self, account_id: str) -> None:
-        """Swaps the home with the previous one, so this too can be undone."""
+        """Goes back one reset. The present home is kept in turn, so this goes round them all."""
         with self._database.write() as session:
             lab = _lock(session, account_id)
-            home = session.get(Home, lab.previous_home_id) if lab and lab.previous_home_id else None
-            if lab is None or home is None or (home.delete_at or 0) < time.time():
+            if lab is None or not (kept := _kept_homes(session, lab)):
                 raise Conflict("nothing_to_restore", N_("There are no earlier files to restore."))
-            self._swap_home(session, lab, home)
+            self._swap_home(session, lab, kept[-1], kept[0].turn - 1)
         self.announce(account_id, lab.host_id)
 
     def delete(self, account_id: str) -> None:
@@ -148,13 +152,14 @@ class Labs:
         self._bus.send(host_id, "tend")
         self._bus.wake(account_id, "lab")
 
-    def _swap_home(self, session: Session, lab: Lab, home: Home) -> None:
-        kept_until = time.time() + self._settings.keep_reset_days * DAY
-        session.get_one(Home, lab.home_id).delete_at = kept_until
-        home.delete_at = None
-        lab.previous_home_id, lab.home_id = lab.home_id, home.id
+    def _swap_home(self, session: Session, lab: Lab, home: Home, turn: int) -> Home:
+        now, aside = time.time(), session.get_one(Home, lab.home_id)
+        aside.delete_at, aside.turn = now + self._settings.keep_reset_days * DAY, turn
+        aside.used_seconds += now - aside.used_since
+        lab.home_id, home.delete_at, home.used_since = home.id, None, now
         wanted = lab.start_again or lab.state in ("queued", "starting", "running")
         _stop(session, lab, None, start_again=wanted)
+        return aside
 
     def _first_lab(self, session: Session, account_id: str) -> Lab:
         # There is no lab row to lock yet, so two tabs take turns on the account's.
@@ -173,9 +178,9 @@ class Labs:
 
 
 def new_lab(session: Session, host_id: str | None, account_id: str | None) -> Lab:
-    session.add(home := Home(id=new_id(), host_id=host_id))
+    session.add(home := Home(id=new_id(), host_id=host_id, lab_id=new_id()))
     session.flush()
-    session.add(lab := Lab(account_id=account_id, host_id=host_id, home_id=home.id))
+    session.add(lab := Lab(id=home.lab_id, account_id=account_id, host_id=host_id, home_id=home.id))
     session.flush()
     return lab
 
@@ -185,8 +190,7 @@ def queue(lab: Lab) -> None:
 
 
 def discard(session: Session, lab: Lab) -> None:
-    homes = Home.id.in_([lab.home_id, lab.previous_home_id or ""])
-    session.execute(update(Home).where(homes).values(delete_at=0))
+    session.execute(update(Home).filter_by(lab_id=lab.id).values(delete_at=0))
     session.delete(lab)
     session.flush()
 
@@ -199,6 +203,12 @@ def end_open_runs(
         .where(Run.status.in_(statuses), Run.lab_id == lab_id)
         .values(status="interrupted", reason=reason, ended_at=time.time())
     )
+
+
+def _kept_homes(session: Session, lab: Lab) -> list[Home]:
+    # With a margin, since the worker may be about to delete one whose time is nearly over.
+    kept = select(Home).where(Home.lab_id == lab.id, Home.delete_at > time.time() + 10)
+    return list(session.scalars(kept.order_by(Home.turn)))
 
 
 def _lock(session: Session, account_id: str) -> Lab | None:

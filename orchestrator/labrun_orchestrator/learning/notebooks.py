@@ -14,7 +14,10 @@ from labrun_orchestrator.storage.tables import Run, Work
 
 def path_in_home(lesson: StoredLesson) -> str:
     """In the lesson's working folder, so that its relative paths hold."""
-    return f"{lesson.workdir}/{posixpath.basename(lesson.id)}.ipynb"
+    content = lesson.content
+    in_own_folder = content.workdir == content.module  # Elsewhere, two modules' names could meet.
+    name = posixpath.basename(content.path) if in_own_folder else content.path.replace("/", " - ")
+    return f"{lesson.workdir}/{name}.ipynb"
 
 
 def kernel_name(lesson: StoredLesson) -> str:

@@ -5,20 +5,22 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import func, select, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
+from labrun_orchestrator import throttle
 from labrun_orchestrator.courses.catalogue import StoredCourse, StoredLesson
 from labrun_orchestrator.errors import N_, NotFound, TooLarge
 from labrun_orchestrator.lessons.blanks import agrees
+from labrun_orchestrator.lessons.outputs import render_markdown
 from labrun_orchestrator.runs.runs import refuse_oversized
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, Progress, Work
+from labrun_orchestrator.storage.tables import Account, Progress, Run, Work
 
 WorkKind = Literal["edit", "answer", "code", "text"]
 
 MAX_OWN_CELLS = 100
-MAX_ANSWER = 2000
+MAX_CHARACTERS = {"answer": 2000, "text": 20_000}
 MAX_TOTAL = 10_000_000
 _OWN = ("code", "text")
 _OWN_KEY = re.compile(r"own-[a-z0-9]{1,32}")
@@ -42,7 +44,8 @@ class Standing:
 
 
 class Workbook:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, limiter: throttle.Throttle) -> None:
+        self._throttle = limiter
         self._database = database
 
     def of(self, account_id: str, lesson_id: str | None = None) -> list[Work]:
@@ -63,14 +66,16 @@ class Workbook:
     ) -> Work:
         """`after` places a new cell of the learner's own, behind a block or another such cell."""
         refuse_oversized(text)
-        if kind == "answer" and len(text) > MAX_ANSWER:
-            raise TooLarge("answer_too_long", N_("This answer is too long to be saved."))
+        if len(text) > (most := MAX_CHARACTERS.get(kind, len(text))):
+            raise TooLarge("too_long", N_("This may have at most %(most)d characters."), most=most)
         fits = {
             "edit": lesson.content.block(key) is not None,
             "answer": any(blank.id == key for blank in lesson.content.blanks),
         }
         if not fits.get(kind, _OWN_KEY.fullmatch(key)):
             raise NotFound
+        self._throttle.count(throttle.SAVES_BY_ACCOUNT, account_id)
+        html = render_markdown(text) if kind == "text" else None
         with self._database.write() as session:
             session.get(Account, account_id, with_for_update={"key_share": True})
             work = session.get(Work, (account_id, lesson.id, key))
@@ -80,7 +85,7 @@ class Workbook:
                 if kind in _OWN:
                     _link_in(session, work, after)
                 session.add(work)
-            work.text = text
+            work.text, work.html = text, html
         return work
 
     def remove(self, account_id: str, lesson_id: str, key: str) -> None:
@@ -92,6 +97,10 @@ class Workbook:
                 )
                 session.execute(follower.values(after=work.after))
                 session.delete(work)
+                if work.kind == "code":
+                    its = {"account_id": account_id, "lesson": lesson_id, "block": key}
+                    session.execute(delete(Progress).filter_by(**its))
+                    session.execute(delete(Run).filter_by(**its).where(Run.ended_at.is_not(None)))
 
     def standing(self, account_id: str) -> Standing:
         query = select(Progress.lesson, Progress.block, Progress.passed)
@@ -144,4 +153,6 @@ def _link_in(session: Session, cell: Work, after: str | None) -> None:
 def _refuse_excess(session: Session, account_id: str, growth: int) -> None:
     total = select(func.sum(func.length(Work.text))).filter_by(account_id=account_id)
     if growth > 0 and (session.scalar(total) or 0) + growth > MAX_TOTAL:
-        raise TooLarge("too_much_work", N_("Your saved cells are too large to save any more."))
+        raise TooLarge(
+            "too_much_work", N_("There is no room to save more. Please delete some cells.")
+        )

@@ -107,10 +107,14 @@ class Ledger:
     def _record_progress(
         self, session: Session, run: Run, ending: Ending, error: str | None, block: Block | None
     ) -> None:
-        meant_to_fail = block is not None and block.raises and error and not ending.reason
-        passed = bool(meant_to_fail) or (
+        meant_to_fail = (
+            block is not None and block.raises and ending.status == "failed" and not ending.reason
+        )
+        passed = meant_to_fail or (
             ending.status == "succeeded" and ending.verdict in (None, "passed")
         )
+        if ending.status == "failed" and error is None:
+            error = f"exit {ending.exit_code}"
         problem = None if passed else trouble(ending.reason, error, ending.verdict, ending.hint)
         now = time.time()
         latest = {"run_id": run.id, "passed": passed, "trouble": problem, "at": now}

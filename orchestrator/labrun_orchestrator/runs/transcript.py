@@ -4,11 +4,12 @@ import re
 import zlib
 from typing import Any
 
-from labrun_lab.eventlog import ESCAPE, Event
+from labrun_lab.eventlog import ESCAPE, Event, is_json
 from pydantic_core import from_json, to_json
 
 _OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
 _PYTHON_ERROR = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Interrupt)(?:: .*)?")
+_MAX_JSON = 500_000
 MAX_ERROR = 500
 
 
@@ -39,7 +40,33 @@ def outputs(events: list[Event]) -> list[dict[str, Any]]:
     for output in found:
         if output["output_type"] == "stream":
             output["text"] = _last_frames("".join(output["text"]))
-    return found
+    return list(map(Unfolder(), found))
+
+
+class Unfolder:
+    """Makes nbformat outputs of events' outputs, parsing only so much JSON for one reader."""
+
+    def __init__(self) -> None:
+        self._allowance = _MAX_JSON
+
+    def __call__(self, output: dict[str, Any]) -> dict[str, Any]:
+        if "data" not in output:
+            return output
+        data = {m: self._parse(v) if is_json(m) else v for m, v in output["data"].items()}
+        metadata = self._parse(output["metadata"])
+        return output | {
+            "data": {mime: value for mime, value in data.items() if value is not None},
+            "metadata": metadata if isinstance(metadata, dict) else {},
+        }
+
+    def _parse(self, text: str) -> Any:
+        if len(text) > self._allowance:
+            return None
+        self._allowance -= len(text)
+        try:
+            return from_json(text, allow_inf_nan=False)
+        except ValueError:
+            return None
 
 
 def text(events: list[Event]) -> str:

@@ -9,6 +9,7 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import tempfile
 import time
 import zipfile
@@ -21,13 +22,14 @@ from labrun_lab.channels import Declined
 from sqlalchemy import URL, Connection, Table, delete, insert, select
 
 from labrun_orchestrator.core import Core
-from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.labs.labs import discard
+from labrun_orchestrator.settings import MB
 from labrun_orchestrator.storage import schema
 from labrun_orchestrator.storage import tables as t
 from labrun_orchestrator.storage.database import Database
 
 DATABASE = "database.sqlite3"
+_PARTIAL = ".labrun-partial-"
 _NOT_COPIED = {"sessions", "tokens", "package_builds"}
 
 Progress = Callable[[str], None]
@@ -37,23 +39,38 @@ def home_entry(home_id: str) -> str:
     return f"homes/{home_id}.tar.gz"
 
 
-def back_up_into(core: Core, folder: Path, progress: Progress) -> Path:
+def name_in(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    return back_up_as(core, folder / f"labrun-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip", progress)
+    return folder / f"labrun-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip"
 
 
-def back_up_as(core: Core, file: Path, progress: Progress) -> Path:
-    """The file appears whole or not at all, readable by its owner only."""
-    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".labrun-partial-") as partial:
-        back_up(core, partial, progress)
-        partial.flush()
-        os.fsync(partial.fileno())
-        os.link(partial.name, whole := f"{partial.name}.whole")
-        os.replace(whole, file)
-    return file
+def back_up_as(core: Core, file: Path, progress: Progress) -> list[str]:
+    """The file appears once it is finished, readable by its owner only."""
+    for leftover in file.parent.glob(f"{_PARTIAL}*"):
+        if time.time() - leftover.stat().st_mtime > 3600:
+            leftover.unlink()
+
+    def progress_if_room(step: str) -> None:
+        # The homes may share this disk, and labs stop when it reaches its floor.
+        needed = core.settings.disk_floor_mb + 2 * core.settings.home_mb
+        if shutil.disk_usage(file.parent).free < needed * MB:
+            raise OSError(f"less than {needed} MB are free in {file.parent}")
+        progress(step)
+
+    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=_PARTIAL, delete=False) as partial:
+        try:
+            gaps = back_up(core, partial, progress_if_room)
+            partial.flush()
+            os.fsync(partial.fileno())
+            os.replace(partial.name, file)
+        finally:
+            Path(partial.name).unlink(missing_ok=True)
+    return gaps
 
 
-def back_up(core: Core, stream: IO[bytes], progress: Progress) -> None:
+def back_up(core: Core, stream: IO[bytes], progress: Progress) -> list[str]:
+    """Gives the homes that could not be copied: one dead host must not cost everybody's backup."""
+    gaps = []
     with scratch_database() as (copy, path), zipfile.ZipFile(stream, "w") as archive:
         progress("the database")
         schema.migrate(copy)
@@ -63,18 +80,21 @@ def back_up(core: Core, stream: IO[bytes], progress: Progress) -> None:
             for spare in session.scalars(select(t.Lab).filter_by(account_id=None)).all():
                 discard(session, spare)
             session.execute(delete(t.Home).where(t.Home.delete_at < time.time()))
-        with copy.write() as session:
-            homes = session.execute(
-                select(t.Home, t.Lab.id)
-                .outerjoin(t.Lab, t.Lab.home_id == t.Home.id)
-                .where(t.Home.made)
-            ).all()
-            for number, (home, lab_id) in enumerate(homes, 1):
-                progress(f"home {number} of {len(homes)}")
-                home.made = asyncio.run(_export(core, archive, home, lab_id))
+            homes = session.scalars(select(t.Home).where(t.Home.made)).all()
         copy.engine.dispose()
         archive.write(path, DATABASE, zipfile.ZIP_DEFLATED)
-    core.database.set_option("backup", {"at": time.time()})
+        for number, home in enumerate(homes, 1):
+            progress(f"home {number} of {len(homes)}")
+            try:
+                asyncio.run(_export(core, archive, home))
+            except Declined as declined:
+                if not _has_been_deleted(core, home):
+                    gaps.append(
+                        f"{home.id} on {core.hosts.get(home.host_id or '').name} ({declined})"
+                    )
+    if not gaps:
+        core.database.set_option("backup", {"at": time.time()})
+    return gaps
 
 
 @contextlib.contextmanager
@@ -101,24 +121,20 @@ def copy_rows(source: Connection, target: Connection, table: Table) -> None:
         target.execute(insert(table), [dict(row) for row in rows])
 
 
-async def _export(core: Core, archive: zipfile.ZipFile, home: t.Home, lab_id: str | None) -> bool:
-    """False for a home whose owner has deleted it since the database was copied."""
-    host = core.hosts.get(home.host_id or "")
-    try:
-        async with core.gateway.open(host.address, "export", home=home.id, lab=lab_id) as stream:
-            first = await stream.receive() or b""
-            with archive.open(home_entry(home.id), "w", force_zip64=True) as entry:
-                entry.write(first)
+async def _export(core: Core, archive: zipfile.ZipFile, home: t.Home) -> None:
+    address = core.hosts.get(home.host_id or "").address
+    async with core.gateway.open(address, "export", home=home.id, lab=home.lab_id) as stream:
+        first = await stream.receive() or b""
+        with archive.open(home_entry(home.id), "w", force_zip64=True) as entry:
+            entry.write(first)
+            try:
                 async for chunk in stream:
                     entry.write(chunk)
-    except Declined as declined:
-        with core.database.read() as session:
-            now = session.get(t.Home, home.id)
-        deleted = now is None or (now.delete_at is not None and now.delete_at < time.time())
-        if deleted and str(declined) == "home_missing":
-            return False
-        raise SetupError(
-            f"No backup was made: the home {home.id} could not be copied from {host.name} "
-            f"({declined}). Check that its worker runs and has disk space."
-        ) from None
-    return True
+            except Declined as declined:  # Half an entry cannot be taken back.
+                raise OSError(f"the copy of home {home.id} broke off ({declined})") from None
+
+
+def _has_been_deleted(core: Core, home: t.Home) -> bool:
+    with core.database.read() as session:
+        now = session.get(t.Home, home.id)
+    return now is None or (now.delete_at is not None and now.delete_at < time.time())

@@ -76,18 +76,18 @@ async def _place_homes(
             (await core.gateway.call(host.address, "list_homes"))["homes"], host
         )
     session.flush()
-    in_turn = itertools.cycle(hosts)
+    in_turn, entries = itertools.cycle(hosts), set(archive.namelist())
     labs = session.scalars(select(t.Lab)).all()
     for number, lab in enumerate(labs, 1):
         progress(f"home {number} of {len(labs)}")
         host = present.get(lab.home_id) or next(in_turn)
         lab.host_id = host.id
-        for home_id in filter(None, (lab.home_id, lab.previous_home_id)):
-            home = session.get_one(t.Home, home_id)
+        for home in session.scalars(select(t.Home).filter_by(lab_id=lab.id)).all():
             home.host_id = host.id
-            if home.made and present.get(home_id) is not host:
-                with archive.open(backup.home_entry(home_id)) as packed:
-                    await _send(core, host, home_id, packed)
+            # One that the backup lacks stays missing, and is never replaced by an empty one.
+            if backup.home_entry(home.id) in entries and present.get(home.id) is not host:
+                with archive.open(backup.home_entry(home.id)) as packed:
+                    await _send(core, host, home.id, packed)
 
 
 async def _send(core: Core, host: t.Host, home_id: str, packed: IO[bytes]) -> None:

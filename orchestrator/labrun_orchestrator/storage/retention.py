@@ -48,7 +48,7 @@ def end_runs_of_dead_hosts(core: Core) -> None:
     """If such a host does come back, it stops those labs, so the ending stays true."""
     dead = select(t.Host.id).where(t.Host.heartbeat_at < time.time() - GIVE_UP_ON_HOST)
     stranded = select(t.Lab.id).where(
-        t.Lab.host_id.in_(dead), t.Lab.state.in_(("queued", "starting", "running"))
+        t.Lab.host_id.in_(dead), t.Lab.state.not_in(("stopped", "failed"))
     )
     with core.database.write() as session:
         for lab_id in session.scalars(stranded.with_for_update()).all():

@@ -57,6 +57,8 @@ class Account(Table):
     password_hash: Mapped[str | None]
     role: Mapped[str] = mapped_column(default="learner")  # or teacher, admin
     disabled: Mapped[Flag]
+    confirmed: Mapped[Flag]  # A link sent to the address has been followed.
+    known_address: Mapped[str | None]  # A hash of where it last signed in from.
     expires_at: Mapped[float | None]  # Set for the stand-ins of a check or a rehearsal.
     created_at: Mapped[Now]
     seen_at: Mapped[Now] = mapped_column(index=True)
@@ -102,7 +104,13 @@ class Home(Table):
     id: Mapped[Id]
     host_id: Mapped[str | None] = mapped_column(ForeignKey("hosts.id"), index=True)
     made: Mapped[Flag]  # From then on, a missing file is a fault and never an empty home.
-    delete_at: Mapped[float | None] = mapped_column(index=True)
+    lab_id: Mapped[str] = mapped_column(index=True)
+    delete_at: Mapped[float | None] = mapped_column(index=True)  # Set while it is not in use.
+    turn: Mapped[int] = mapped_column(
+        default=0
+    )  # Of those set aside, the highest comes back first.
+    used_since: Mapped[Now]
+    used_seconds: Mapped[float] = mapped_column(default=0)
 
 
 class Lab(Table):
@@ -114,9 +122,6 @@ class Lab(Table):
     account_id: Mapped[str | None] = _belongs_to("accounts.id", unique=True)
     host_id: Mapped[str | None] = mapped_column(ForeignKey("hosts.id"))
     home_id: Mapped[str] = mapped_column(ForeignKey("homes.id"), index=True)
-    previous_home_id: Mapped[str | None] = mapped_column(
-        ForeignKey("homes.id", ondelete="SET NULL"), index=True
-    )
     state: Mapped[str] = mapped_column(default="stopped")
     reason: Mapped[str | None]
     start_again: Mapped[Flag]
@@ -197,6 +202,7 @@ class Work(Table):
     key: Mapped[Key]
     kind: Mapped[str]  # edit, answer, code, text
     text: Mapped[str]
+    html: Mapped[str | None]
     after: Mapped[str | None]
     created_at: Mapped[Now]
 
@@ -218,6 +224,7 @@ class Version(Table):
     requirements: Mapped[str | None]
     problems: Mapped[list[Any]]
     check_state: Mapped[str | None]  # wanted, running, done
+    check_seen_at: Mapped[float | None]
     findings: Mapped[list[Any]] = mapped_column(default=list)  # The problems that running found.
     created_at: Mapped[Now]
 
@@ -241,6 +248,7 @@ class VersionFile(Table):
     role: Mapped[Key]  # data, asset
     path: Mapped[Key]
     sha256: Mapped[str] = mapped_column(ForeignKey("blobs.sha256"), index=True)
+    size: Mapped[int]
     executable: Mapped[Flag]
 
 

@@ -121,9 +121,8 @@ def progress_csv(
     writer = csv.writer(text := io.StringIO(), delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
     headings = [translate(language, each) for each in (N_("Name"), N_("E-mail address"))]
     headings += [f"{lesson.title} ({len(lesson.blocks)})" for lesson in course.lessons.values()]
-    writer.writerow(
-        map(_as_text, [*headings, f"{translate(language, N_('Total'))} ({len(blocks)})"])
-    )
+    total = translate(language, N_("Total"))
+    writer.writerow(map(_as_text, [*headings, f"{total} ({len(blocks)})"]))
     for member, email in core.classes.members(classroom):
         counts = [done[member.account_id, lesson_id] for lesson_id in course.lessons]
         writer.writerow([_as_text(member.name), _as_text(email), *counts, sum(counts)])

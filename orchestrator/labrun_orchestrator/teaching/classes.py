@@ -24,6 +24,10 @@ def normal_code(typed: str) -> str:
     return "".join(filter(str.isalnum, typed)).upper()
 
 
+def _new_code() -> str:
+    return "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
+
+
 class Classes:
     def __init__(
         self,
@@ -43,8 +47,7 @@ class Classes:
         self._catalogue.course(course, signed_in=True)
         if len(self.taught_by(teacher_id)) >= MAX_CLASSES:
             raise TooLarge("too_many_classes", N_("You have too many classes. Delete an old one."))
-        code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
-        classroom = Classroom(teacher_id=teacher_id, course=course, name=name, code=code)
+        classroom = Classroom(teacher_id=teacher_id, course=course, name=name, code=_new_code())
         with self._database.write() as session:
             session.add(classroom)
         return classroom
@@ -62,6 +65,9 @@ class Classes:
         if classroom is None or classroom.teacher_id != teacher_id:
             raise NotFound
         return classroom
+
+    def renew_code(self, classroom: Classroom) -> None:
+        self._database.change(update(Classroom).filter_by(id=classroom.id).values(code=_new_code()))
 
     def delete(self, classroom: Classroom) -> None:
         self._database.change(delete(Classroom).filter_by(id=classroom.id))

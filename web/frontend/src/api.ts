@@ -15,6 +15,7 @@ export async function request(method: string, path: string, body?: unknown): Pro
     method,
     headers: {
       "Accept-Language": document.documentElement.lang,
+      "X-Labrun-Account": document.body.dataset.account ?? "",
       "Content-Type": isFile ? "application/octet-stream" : "application/json",
     },
     body: isFile ? body : JSON.stringify(body),

@@ -15,6 +15,7 @@ from labrun_orchestrator.admin.overview import (
     Paging,
 )
 from labrun_orchestrator.courses.archives import MAX_ARCHIVE
+from labrun_orchestrator.errors import N_, Conflict, Refusal
 from labrun_orchestrator.labs.hosts import is_alive
 from labrun_orchestrator.labs.limits import Overrides
 from labrun_orchestrator.lessons.model import Problem
@@ -86,6 +87,7 @@ class AccountRow(Row):
     email: str
     role: str
     disabled: bool
+    confirmed: bool
     created_at: float
     seen_at: float
     limits: Overrides
@@ -150,8 +152,17 @@ def list_labs(
 
 @router.post("/labs", status_code=204)
 def act_on_labs(act: Acting, order: LabOrder) -> None:
+    """A refusal for one lab does not keep the others from their turn. It is named afterwards."""
+    skipped = []
     for owner in [act.owner_of(lab_id) for lab_id in dict.fromkeys(order.ids)]:
-        act.act_on_lab(owner, order.action)
+        try:
+            act.act_on_lab(owner, order.action)
+        except Refusal as refusal:
+            if len(order.ids) == 1:
+                raise
+            skipped.append(f"{owner.email} ({refusal.code})")
+    if skipped:
+        raise Conflict("partly_done", N_("Done, except for: %(names)s"), names=", ".join(skipped))
 
 
 @router.get("/labs/{lab_id}")

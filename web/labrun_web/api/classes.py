@@ -84,6 +84,12 @@ def delete_class(classroom: OwnClass, core: TheCore) -> None:
     core.classes.delete(classroom)
 
 
+@router.post("/classes/{class_id}/code", status_code=204)
+def renew_code(classroom: OwnClass, core: TheCore) -> None:
+    """The old code and link stop working. Those who have joined stay."""
+    core.classes.renew_code(classroom)
+
+
 @router.delete("/classes/{class_id}/learners/{account_id}", status_code=204)
 def remove_learner(classroom: OwnClass, account_id: str, core: TheCore) -> None:
     core.classes.leave(classroom.id, account_id)

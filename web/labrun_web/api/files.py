@@ -43,7 +43,7 @@ File = Annotated[Folder, AfterValidator(_not_home_itself)]
 class Entry(BaseModel):
     name: str
     folder: bool
-    size: int | None = Field(description="Null for a course's file that has been deleted")
+    size: int | None = Field(description="Null for what a course has and the home does not")
     from_course: bool = False
 
 
@@ -74,8 +74,8 @@ class LabFiles:
         self._site = site
         self._held = held
 
-    async def open(self, op: str, **request: Any) -> Stream:
-        lab = await running_lab(self._site, self.account.id)
+    async def open(self, op: str, *, start: bool = True, **request: Any) -> Stream:
+        lab = await running_lab(self._site, self.account.id, start=start)
         opening = self._site.core.gateway.open(lab.address, op, lab=lab.id, **request)
         return await self._held.enter_async_context(opening)
 
@@ -89,25 +89,32 @@ Files = Annotated[LabFiles, Depends(_lab_files)]
 
 
 @router.get("/files")
-async def list_files(files: Files, core: TheCore, path: Folder = "") -> Listing:
+async def list_files(files: Files, core: TheCore, path: Folder = "", start: bool = True) -> Listing:
     """A folder of the caller's home, without hidden files. These calls start the lab if need be."""
     courses = await run_in_threadpool(core.catalogue.courses, signed_in=True)
     course = next((each for each in courses if each.name == path.partition("/")[0]), None)
     delivery = {"version": course.version.id} if course else {}
     try:
-        stream = await files.open("list", path=path, **delivery)
+        stream = await files.open("list", start=start, path=path, **delivery)
         listing = from_lab(Listing, await stream.receive_json())
     except Declined as declined:
         if course is None or str(declined) != "not_found":
             raise
         listing = Listing(entries=[], more=False)
-    shipped = course.files if course else {}
-    originals = {posixpath.basename(each) for each in shipped if posixpath.dirname(each) == path}
+    inside = [
+        each[len(path) + 1 :]
+        for each in (course.files if course else ())
+        if each.startswith(f"{path}/")
+    ]
+    is_folder = {each.partition("/")[0]: "/" in each for each in inside}
+    is_folder |= {each.name: True for each in courses if each.files and not path}
     for entry in listing.entries:
-        entry.from_course = entry.name in originals and not entry.folder
+        entry.from_course = is_folder.pop(entry.name, None) is False and not entry.folder
     if not listing.more:
-        gone = sorted(originals - {entry.name for entry in listing.entries})
-        listing.entries += [Entry(name=n, folder=False, size=None, from_course=True) for n in gone]
+        listing.entries += [
+            Entry(name=name, folder=folder, size=None, from_course=not folder)
+            for name, folder in sorted(is_folder.items())
+        ]
     return listing
 
 
@@ -158,7 +165,7 @@ async def write_notebook(
     kernel, path = notebooks.kernel_name(lesson), notebooks.path_in_home(lesson)
     content = notebooks.notebook(lesson, work, [], kernel).encode()
     if lesson.course.version.requirements:
-        about = {"name": kernel, "title": lesson.course.version.title}
+        about: dict[str, Any] = {"name": kernel, "title": lesson.course.version.title}
         await (
             await files.open("offer_kernel", **about, **in_lesson(lesson, language))
         ).receive_json()
@@ -167,6 +174,7 @@ async def write_notebook(
         version=lesson.course.version.id,
         record=".notebooks",
         files={path: hashlib.sha256(content).hexdigest()},
+        sizes={path: len(content)},
         executables=[],
         again=True,
     )

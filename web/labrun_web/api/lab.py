@@ -62,7 +62,7 @@ def reset(account: Learner, core: TheCore, language: Language) -> LabView:
 
 @router.post("/restore")
 def restore(account: Learner, core: TheCore, language: Language) -> LabView:
-    """Swaps the home with the one from before the last reset."""
+    """Goes back to the home from before the last reset. The present one is kept in turn."""
     core.labs.restore(account.id)
     return get_lab(account, core, language)
 

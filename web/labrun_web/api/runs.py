@@ -7,13 +7,15 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from labrun_lab.channels import Declined
 from labrun_orchestrator.errors import N_, Conflict
 from labrun_orchestrator.lessons.model import Kind
+from labrun_orchestrator.runs.transcript import Unfolder
 from labrun_orchestrator.storage.tables import Run
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from labrun_web.following import ended_run, follow_run
+from labrun_web.painter import Painter
 from labrun_web.site import Language, Learner, TheCore, TheSite, language_of
-from labrun_web.views import Name, Reader, RunSummary, RunView, Text, outputs_html, run_view
+from labrun_web.views import Name, Reader, RunSummary, RunView, Text, run_view
 
 router = APIRouter(tags=["runs"])
 
@@ -74,9 +76,9 @@ def history(
     account: Learner, lesson: Name, block: Name, core: TheCore, language: Language
 ) -> list[PastRun]:
     """A block's earlier versions, each with its last result, newest first."""
-    reader = Reader(core, account, language)
+    reader, painter = Reader(core, account, language), Painter()
     return [
-        PastRun.of(run, reader, source=run.source, ended_at=run.ended_at, html=outputs_html(run))
+        PastRun.of(run, reader, source=run.source, ended_at=run.ended_at, html=painter.run(run))
         for run in core.runs.history(account.id, lesson, block)
     ]
 
@@ -104,6 +106,8 @@ async def events(
                 run = item
                 continue
             for event in item:
+                if "output" in event:
+                    event["output"] = Unfolder()(event["output"])
                 yield ServerSentEvent(event=event["type"], id=str(event["n"]), data=event)
     yield ServerSentEvent(
         event="end", data=RunSummary.of(run, Reader(site.core, account, language))
@@ -124,4 +128,4 @@ async def answer(account: Learner, run: OwnRun, given: Answer, core: TheCore) ->
         with contextlib.suppress(Declined):
             await core.gateway.call(lab.address, "input", lab=lab.id, run=run.id, text=text)
             return
-    raise Conflict("not_running", N_("This is not running, so it cannot take an answer."))
+    raise Conflict("not_running", N_("This is not running, so it cannot take input."))

@@ -118,12 +118,8 @@ class Proxy:
     @contextlib.asynccontextmanager
     async def _tunnel(self, connection: HTTPConnection, account: Account) -> AsyncIterator[Stream]:
         # An open tab asks for news all the time, and that must not wake a lab.
-        if "text/html" in connection.headers.get("accept", ""):
-            lab = await running_lab(self._site, account.id)
-        else:
-            lab = await run_in_threadpool(self._core.labs.status, account.id)
-        if lab.state != "running":
-            raise Declined("lab_not_running")
+        is_visit = "text/html" in connection.headers.get("accept", "")
+        lab = await running_lab(self._site, account.id, start=is_visit)
         request = {"lab": lab.id, "language": language_of(connection)}
         async with self._core.gateway.open(lab.address, "jupyterlab", **request) as stream:
             await stream.receive_json()

@@ -11,9 +11,9 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from labrun_web.api.classes import OwnClass
+from labrun_web.painter import Painter
 from labrun_web.rendering import render
 from labrun_web.site import Teacher, TheCore, Visitor
-from labrun_web.views import outputs_html
 
 router = APIRouter()
 
@@ -61,7 +61,7 @@ def learner(
     members = {member.account_id: member for member, _ in core.classes.members(classroom)}
     if account_id not in members:
         raise NotFound
-    runs = core.runs.latest_in(account_id, shown.id)
+    runs, painter = core.runs.latest_in(account_id, shown.id), Painter()
     answers = {each.key: each for each in core.workbook.of(account_id, shown.id)}
     return render(
         request,
@@ -69,7 +69,7 @@ def learner(
         classroom=classroom,
         lesson=shown,
         member=members[account_id],
-        runs={run.block: (run, Markup(outputs_html(run))) for run in runs},
+        runs={run.block: (run, Markup(painter.run(run))) for run in runs},
         answers=[
             (number, answers[blank.id].text, is_correct(shown, answers[blank.id]))
             for number, blank in enumerate(shown.content.blanks, 1)

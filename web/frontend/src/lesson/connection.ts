@@ -26,7 +26,11 @@ export class Connection {
   }
 
   open(): void {
-    const query = { lesson: page.lesson, language: document.documentElement.lang };
+    const query = {
+      lesson: page.lesson,
+      language: document.documentElement.lang,
+      as: document.body.dataset.account ?? "",
+    };
     const socket = new WebSocket(
       location.origin.replace("http", "ws") + address("/api/socket", query),
     );

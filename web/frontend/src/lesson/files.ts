@@ -27,8 +27,8 @@ export class Files {
     });
   }
 
-  async show(folder = this.folder): Promise<void> {
-    const listing = address("/api/files", { path: folder });
+  async show(folder = this.folder, start = true): Promise<void> {
+    const listing = address("/api/files", { path: folder, start: String(start) });
     const { entries, more } = await call<{ entries: Entry[]; more: boolean }>("GET", listing);
     this.folder = folder;
     const names = folder.split("/").filter(Boolean);
@@ -55,8 +55,8 @@ export class Files {
       folder ? this.show(path) : preview(name, content),
     );
     open.className = "file-name";
-    open.disabled = size === null;
-    const facts = size === null ? text("deleted") : folder ? "" : formatSize(size);
+    open.disabled = size === null && !folder;
+    const facts = folder ? "" : size === null ? text("deleted") : formatSize(size);
     const row = make("li", {}, open, make("span", { className: "muted" }, facts));
     const change = (label: string, question: string | null, action: () => Promise<void>) =>
       button(text(label), async () => {

@@ -9,6 +9,7 @@ export class LabPanel {
   private readonly panel = find("#ui-lab");
   private readonly filePane = find("#ui-file-pane");
   private readonly files = new Files(this.filePane);
+  private refreshing = 0;
 
   constructor() {
     wire(this.panel, {
@@ -50,11 +51,17 @@ export class LabPanel {
     for (const each of ["terminal", "files"]) {
       find(`[data-do=show-${each}]`, this.panel).ariaPressed = String(each === pane);
     }
-    this.refreshFiles();
+    if (pane === "files") attempt(() => this.files.show());
   }
 
+  /** Nobody has asked for this, so it neither wakes the lab nor complains. */
   refreshFiles(): void {
-    if (!this.filePane.hidden) attempt(() => this.files.show());
+    clearTimeout(this.refreshing);
+    if (this.filePane.hidden) return;
+    this.refreshing = window.setTimeout(
+      () => this.files.show(undefined, false).catch(() => {}),
+      100,
+    );
   }
 
   private expand(expanded: boolean): void {

@@ -1,12 +1,14 @@
 // The lesson page of a learner who is signed in.
 
-import { call } from "../api";
+import { address, call } from "../api";
 import { attempt, find } from "../dom";
 import { enableBlanks } from "./blanks";
 import { Connection } from "./connection";
 import { LabPanel } from "./lab_panel";
-import { isOpen, type Message } from "./messages";
+import { isOpen, type Message, type Work } from "./messages";
 import { Notebook } from "./notebook";
+import { page } from "./page";
+import { hasChangesSince } from "./saving";
 import { Terminal } from "./terminal";
 
 // Only opening the page starts the lab. A tab that merely reconnects must let it sleep.
@@ -56,7 +58,17 @@ function take(message: Message): void {
   }
 }
 
-enableBlanks();
-// Editors are not quite as high as the code that they replace.
-document.getElementById(decodeURIComponent(location.hash.slice(1)))?.scrollIntoView();
+const showAnswers = enableBlanks();
 starting.then(() => connection.open());
+// Editors are not quite as high as the code that they replace.
+document.querySelector(":target")?.scrollIntoView();
+
+// A tab left open must not save yesterday's text over what was written elsewhere since.
+addEventListener("focus", async () => {
+  const asked = Date.now();
+  const listing = address("/api/work", { lesson: page.lesson });
+  const work = await call<Work[]>("GET", listing).catch(() => null);
+  if (!work || hasChangesSince(asked)) return;
+  notebook.showWork(work);
+  showAnswers(work);
+});

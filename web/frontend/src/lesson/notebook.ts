@@ -46,6 +46,14 @@ export class Notebook {
     });
   }
 
+  showWork(work: Work[]): void {
+    const saved = new Map(work.map((each) => [each.key, each.text]));
+    for (const [key, { editor, original }] of this.blocks) {
+      const source = saved.get(key) ?? original;
+      if (editor && source !== undefined && source !== editor.source) editor.source = source;
+    }
+  }
+
   showNotes(notes: Note[]): void {
     for (const [key, block] of this.blocks) {
       block.showNotes(notes.filter((note) => note.block === key));

@@ -15,9 +15,11 @@ interface Change {
 
 const unsaved = new Map<string, Change>();
 let timer = 0;
+let changedAt = 0;
 let saving: Promise<void> | undefined;
 
 export function save(key: string, change: Change): void {
+  changedAt = Date.now();
   unsaved.set(key, { ...unsaved.get(key), ...change });
   find("#ui-saving").textContent = "";
   clearTimeout(timer);
@@ -31,22 +33,30 @@ export function flush(): Promise<void> {
   return saving;
 }
 
+export function hasChangesSince(moment: number): boolean {
+  return unsaved.size > 0 || changedAt >= moment;
+}
+
+/** What is refused stays unsaved, and is tried again with the next change. */
 async function saveAll(): Promise<void> {
-  while (unsaved.size) {
+  const refused = new Set<Change>();
+  while ([...unsaved.values()].some((change) => !refused.has(change))) {
     for (const [key, change] of unsaved) {
+      if (refused.has(change)) continue;
       try {
         await send(key, change);
-        find("#ui-saving").textContent = text("saved");
+        changedAt = Date.now();
+        if (unsaved.get(key) === change) unsaved.delete(key);
+        find("#ui-saving").textContent = text(unsaved.size ? "notSaved" : "saved");
       } catch (error) {
-        if (error instanceof Refusal && error.status < 500 && error.status !== 401) {
-          toast(error.message);
-        } else {
-          find("#ui-saving").textContent = text("notSaved");
-          timer = window.setTimeout(flush, 2000);
-          return;
+        find("#ui-saving").textContent = text("notSaved");
+        refused.add(change);
+        if (error instanceof Refusal && error.status === 413) toast(error.message);
+        else {
+          clearTimeout(timer);
+          timer = window.setTimeout(flush, 3000);
         }
       }
-      if (unsaved.get(key) === change) unsaved.delete(key);
     }
   }
 }

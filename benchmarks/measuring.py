@@ -1,0 +1,58 @@
+"""Timing, and the figures made of it."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def timed(work: Callable[..., object], *arguments: object) -> float:
+    began = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - began
+
+
+def repeated(times: int, work: Callable[[], object]) -> list[float]:
+    """After a few rounds to warm up, and with pauses, as between a person's actions."""
+    samples = []
+    for _ in range(times + 5):
+        samples.append(timed(work))
+        time.sleep(0.02)
+    return samples[5:]
+
+
+def at_once(work: Callable[[T], object], each: Iterable[T]) -> list[float]:
+    """The seconds from the common start until each one is done."""
+    items = list(each)
+    began = time.perf_counter()
+
+    def until_done(item: T) -> float:
+        work(item)
+        return time.perf_counter() - began
+
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(until_done, items))
+
+
+median = statistics.median
+
+
+def p95(samples: list[float]) -> float:
+    return sorted(samples)[round(0.95 * (len(samples) - 1))]
+
+
+def seconds(value: float) -> str:
+    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.3g} s"
+
+
+def rss_mb(container: Any) -> float:
+    figures = container.stats(stream=False)["memory_stats"]["stats"]
+    return float(figures.get("total_rss", figures.get("anon"))) / 2**20
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

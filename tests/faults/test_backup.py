@@ -1,0 +1,78 @@
+import sqlite3
+import stat
+import zipfile
+
+import pytest
+from support.places import BASICS, FIRST, eventually
+from support.servers import Laptop, Server
+
+# Each line is complete and in order only if the home was copied at one moment.
+WRITING = (
+    "echo go; n=0; while :; do n=$((n + 1)); echo $n >> a; echo $n >> b; touch f$((n % 500)); done"
+)
+
+
+@pytest.fixture(scope="module")
+def backed_up(tmp_path_factory):
+    """A backup of PostgreSQL, made while one lab writes, one is stopped and one has been reset."""
+    with Server(folder := tmp_path_factory.mktemp("old")) as old:
+        busy, asleep, reset = (old.learner() for _ in range(3))
+        block = asleep.blocks()[0]
+        asleep.ok(
+            "PUT", "/api/work", {"lesson": FIRST, "key": block["id"], "kind": "edit", "text": "7"}
+        )
+        result = asleep.run_block(block, source="print(7)")["id"]
+        asleep.sh("echo 温度 > Größe; chmod 700 Größe; ln -s Größe link")
+        asleep.stop_lab()
+        reset.sh("echo before > note")
+        reset.ok("POST", "/api/lab/reset")
+        writing = busy.start(WRITING)
+        busy.wait_for_text(writing, "go")
+        old.labrun("backup", folder / "backup.zip")
+        assert busy.stop(writing)["status"] == "stopped"
+        assert "last backup was made" in old.admin().get("/admin/hosts").text
+        assert (
+            "has accounts already"
+            in old.labrun("restore", folder / "backup.zip", check=False).stderr
+        )
+    return folder / "backup.zip", [each.email for each in (busy, asleep, reset)], result, writing
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_backup_restores_whole_into_an_empty_installation(tmp_path, backed_up, kind):
+    file, emails, result, writing = backed_up
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    with Laptop(tmp_path, spare_labs=1) if kind == "sqlite" else Server(tmp_path) as new:
+        new.labrun("restore", file)
+        busy, asleep, reset = (new.visitor(email).sign_in() for email in emails)
+        check = "for home in /homes/*.img; do e2fsck -p $home; [ $? != 4 ] || exit 1; done"
+        assert new.containers("keeper")[0].exec_run(["sh", "-c", check]).exit_code == 0
+        assert busy.look(writing)["status"] == "interrupted"
+        a, b = map(int, busy.sh("cmp a <(seq $(wc -l < a)) && wc -l < a && wc -l < b").split())
+        assert a > 0 and a - b in (0, 1)
+        assert asleep.sh("cat link; stat -c %a Größe") == "温度\n700\n"
+        assert asleep.look(result)["text"] == "7\n"
+        assert asleep.ok("GET", "/api/work", lesson=FIRST)[0]["text"] == "7"
+        reset.ok("POST", "/api/lab/restore")
+        assert reset.sh("cat note") == "before\n"
+
+
+def test_scheduled_backups_rotate_and_bad_ones_are_refused(tmp_path, backed_up):
+    settings = {"backup_hours": 0.0001, "keep_backups": 1, "backup_dir": tmp_path / "backups"}
+    (tmp_path / "backups").mkdir()
+    (old := tmp_path / "backups" / "labrun-20200101-000000.zip").touch()
+    with Laptop(tmp_path, BASICS, **settings) as site:
+        eventually(lambda: not old.exists())
+        assert "database.sqlite3" in zipfile.ZipFile(max(old.parent.glob("labrun-*"))).namelist()
+
+        (cut := tmp_path / "cut.zip").write_bytes(backed_up[0].read_bytes()[:-100])
+        assert "not a whole labrun backup" in site.labrun("restore", cut, check=False).stderr
+
+        database = sqlite3.connect(
+            zipfile.ZipFile(backed_up[0]).extract("database.sqlite3", tmp_path)
+        )
+        database.executescript("update alembic_version set version_num = '9999'")
+        database.close()
+        with zipfile.ZipFile(newer := tmp_path / "newer.zip", "w") as archive:
+            archive.write(tmp_path / "database.sqlite3", "database.sqlite3")
+        assert "newer labrun" in site.labrun("restore", newer, check=False).stderr

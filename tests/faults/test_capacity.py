@@ -1,0 +1,192 @@
+import contextlib
+import time
+
+import pytest
+from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.storage.tables import Lab
+from labrun_worker import capacity
+from sqlalchemy import update
+from support.places import eventually
+from support.servers import Server
+from websockets.exceptions import ConnectionClosed
+
+GB = 2**30
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    course = tmp_path_factory.mktemp("courses") / "basics"
+    course.mkdir()
+    for name in ("01-first", *range(13)):
+        (course / f"{name}.md").write_text("# A lesson\n")
+    with Server(tmp_path_factory.mktemp("server"), courses=course) as running:
+        yield running
+
+
+@pytest.fixture
+def host(server):
+    """Starts the worker again with other settings, and no labs."""
+
+    def configure(**settings):
+        core = server.core()
+        core.labs.stop_all()
+        server.kill("worker")
+        server.spawn("worker", "worker", **settings)
+        began = time.time()
+        eventually(lambda: core.hosts.all()[0].task_at > began and not server.containers())
+        return server
+
+    return configure
+
+
+def last_used(server, learner, seconds_ago):
+    core = server.core()
+    this = update(Lab).filter_by(account_id=core.roster.get(learner.email).id)
+    core.database.change(this.values(active_at=time.time() - seconds_ago))
+
+
+def test_the_defaults_seat_200_in_24_gb_and_starting_labs_hold_their_seats():
+    machine = capacity.Machine(24 * GB, 22 * GB, 100 * GB, 50 * GB, 4)
+    empty = capacity.room(Settings(), machine, [])
+    assert empty >= 200
+    assert capacity.room(Settings(), machine, [0] * 10) == empty - 10
+
+
+def test_a_full_host_is_a_queue_in_which_learners_see_their_place(host):
+    server = host(max_labs=1)
+    assert "room for about 1 labs" in server.log()
+    first, second, third = (server.learner() for _ in range(3))
+    first.sh("true")
+    runs = [each.start("echo in") for each in (second, third)]
+    eventually(lambda: third.lab()["reason"] == "host_full")
+    assert [(each.lab()["state"], each.lab()["place"]) for each in (second, third)] == [
+        *(("queued", 1), ("queued", 2))
+    ]
+    first.stop_lab()
+    assert second.wait(runs[0])["text"] == "in\n"
+    assert (third.lab()["state"], third.lab()["place"]) == ("queued", 1)
+    second.stop_lab()
+    assert third.wait(runs[1])["text"] == "in\n"
+
+
+def test_the_longest_idle_lab_makes_room_but_never_one_used_lately(host):
+    server = host(max_labs=3, spare_labs=0)
+    long_idle, idle, lately, *newcomers = (server.learner() for _ in range(6))
+    for learner, seconds in ((idle, 700), (long_idle, 900), (lately, 500)):
+        learner.ok("POST", "/api/lab/start")
+        learner.lab_becomes("running")
+        last_used(server, learner, seconds)
+    newcomers[0].sh("true")
+    assert [each.lab()["reason"] for each in (long_idle, idle)] == ["made_room", None]
+    newcomers[1].sh("true")
+    newcomers[2].start("true")
+    eventually(lambda: newcomers[2].lab()["reason"] == "host_full")
+    assert [each.lab()["state"] for each in (idle, lately)] == ["stopped", "running"]
+
+
+def test_a_host_without_free_memory_admits_nobody(host):
+    learner = host(memory_reserve_mb=10**7).learner()
+    run_id = learner.start("echo in")
+    eventually(lambda: learner.lab()["reason"] == "host_full")
+    assert learner.stop(run_id)["status"] == "stopped"
+
+
+def test_work_is_never_idle_but_an_open_tab_and_a_prompt_are(host):
+    server = host(idle_seconds=4)
+    cell, command, by_hand, tab, prompt, reading = (server.learner() for _ in range(6))
+    work = [cell.start("import time; time.sleep(16)", "cell"), command.start("sleep 16")]
+    prompts = [prompt.start("input()", "cell"), reading.start("read")]
+    with by_hand.page() as page:
+        page.type("sleep 99\r")
+        page.shows("sleep 99")
+    tab.sh("echo kept > note")
+    with tab.page() as page:
+        page.hears(lambda message: message.get("lab", {}).get("reason") == "idle")
+    assert [cell.wait(work[0])["status"], command.wait(work[1])["status"]] == ["succeeded"] * 2
+    assert by_hand.lab()["state"] == "running"
+    assert {prompt.wait(prompts[0])["reason"], reading.wait(prompts[1])["reason"]} == {
+        "lab_stopped"
+    }
+    assert tab.sh("cat note") == "kept\n"
+
+
+def test_runs_have_a_time_limit_and_labs_a_maximum_age(host):
+    learner = host(run_seconds=3, lab_age_seconds=12).learner()
+    runs = learner.start("echo so far; sleep 999"), learner.start("while True: pass", "cell")
+    assert [(r["status"], r["reason"]) for r in map(learner.wait, runs)] == [
+        ("interrupted", "time_limit")
+    ] * 2
+    assert learner.look(runs[0])["text"].startswith("so far\n")
+    assert learner.lab_becomes("stopped")["reason"] == "max_age"
+
+
+def test_at_the_disks_floor_labs_stop_and_their_homes_are_sound(server, host):
+    free_mb = server.core().hosts.all()[0].report["disk_free"] // 2**20
+    learner = host(disk_floor_mb=free_mb - 1300).learner()
+    learner.sh("echo kept > note")
+    run_id = learner.start("echo go; while :; do date >> log; sleep 0.01; done")
+    learner.wait_for_text(run_id, "go")
+    keeper = server.containers("keeper")[0]
+    keeper.exec_run("fallocate -l 2G /homes/.filler")
+    try:
+        assert learner.wait(run_id)["reason"] == "host_disk_full"
+        waiting = learner.start("cat note")
+        eventually(
+            lambda: (
+                learner.lab()["state"] == "queued" and learner.lab()["reason"] == "host_disk_full"
+            )
+        )
+        check = "for home in /homes/*.img; do e2fsck -fn $home || exit 1; done"
+        assert keeper.exec_run(["sh", "-c", check]).exit_code == 0
+    finally:
+        keeper.exec_run("rm /homes/.filler")
+    assert learner.wait(waiting)["text"] == "kept\n"
+
+
+def test_a_spare_goes_to_one_new_learner_and_is_never_handed_on(host):
+    server = host(spare_labs=1)
+    (spare,) = eventually(lambda: [c for c in server.containers() if c.status == "running"])
+    eventually(lambda: b"labrun_lab.kernel" in spare.exec_run("ps -eo args").output)
+    first, second = server.learner(), server.learner()
+    first.sh("touch ~/mine /tmp/mine")
+    assert server.container_of(first).id == spare.id
+    first.stop_lab()
+    assert second.sh("ls ~ /tmp").split() == ["/home/learner:", "basics", "/tmp:"]
+    assert first.sh("ls ~/mine") == "/home/learner/mine\n"
+
+
+def test_an_account_has_limits_on_runs_sockets_kernels_shells_and_stored_output(host):
+    learner = host(stored_output_mb=1).learner()
+    runs = [learner.start("read") for _ in range(50)]
+    one_more = {"lesson": "basics/0", "kind": "cell", "source": "1"}
+    assert learner.post("/api/runs", json=one_more).json()["code"] == "too_many_runs"
+    learner.stop_lab()
+    assert learner.wait(runs[-1])["status"] == "interrupted"
+
+    with contextlib.ExitStack() as tabs:
+        for _ in range(16):
+            tabs.enter_context(learner.socket()).recv(60)
+        with learner.socket() as refused, pytest.raises(ConnectionClosed, match="4429"):
+            refused.recv(60)
+
+    for number in range(13):
+        learner.sh("true", lesson=f"basics/{number}")
+    assert int(learner.sh("pgrep -c bash")) == 12
+    busy = [learner.start("input()", "cell", f"basics/{number}") for number in range(4)]
+    eventually(lambda: all(learner.look(each)["prompt"] is not None for each in busy))
+    assert learner.cell("1")["reason"] == "too_many_kernels"
+    learner.stop(busy[0])
+    assert learner.cell("1")["status"] == "succeeded"
+
+    noise = [learner.command("head -c 600000 /dev/urandom | base64")["id"] for _ in range(3)]
+    eventually(lambda: learner.get(f"/api/runs/{noise[0]}").status_code == 404)
+    assert learner.get(f"/api/runs/{noise[2]}").status_code == 200
+
+
+def test_with_the_quota_off_new_homes_are_folders(host):
+    server = host(home_quota="off")
+    learner = server.learner()
+    learner.sh("echo kept > note")
+    learner.stop_lab()
+    assert learner.sh("cat note") == "kept\n"
+    assert any(not name.endswith(".img") for name in server.homes())

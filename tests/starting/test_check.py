@@ -1,0 +1,84 @@
+import subprocess
+
+import docker
+import nbformat
+
+from support.places import ACCEPTANCE, LABRUN, ROOT, environment, needs_shared
+
+FAULTY = """\
+# Faults
+
+![gone](gone.png) [nowhere](nowhere.md)
+
+```python
+1 / 0
+```
+
+```bash
+cat missing.csv
+```
+
+```python raises
+1 / 0
+```
+
+```python
+x = ...
+```
+
+```{solution}
+x = 1
+```
+
+```{check}
+assert x == 2, "x is not 2"
+```
+
+```python
+name = input("Name? ")
+```
+
+```bash
+read -p "Age? " age
+```
+
+```{mystery}
+Shown all the same.
+```
+"""
+
+
+def check(*arguments):
+    done = subprocess.run([LABRUN, "check", *arguments], env=environment(), capture_output=True, text=True)
+    return done.returncode, done.stdout
+
+
+def reported(output, severity):
+    return [line.partition(f": {severity}")[0] for line in output.splitlines() if f": {severity}: " in line]
+
+
+def test_the_samples_pass_and_nothing_is_left_behind():
+    volumes = {each.name for each in docker.from_env().volumes.list(filters={"label": "labrun.role=homes"})}
+    status, output = check(ROOT / "courses" / "least-squares")
+    assert (status, output.endswith("Errors: 0. Warnings: 0.\n")) == (0, True), output
+    assert {each.name for each in docker.from_env().volumes.list(filters={"label": "labrun.role=homes"})} == volumes
+
+
+@needs_shared
+def test_errors_below_an_unfinished_exercise_are_warnings():
+    status, output = check(ACCEPTANCE)
+    assert (status, len(reported(output, "warning"))) == (0, 2)
+    assert "regression/hires.csv" in output
+
+
+def test_faults_are_reported_by_file_and_line(tmp_path):
+    (tmp_path / "a.md").write_text(FAULTY)
+    saved = nbformat.v4.new_output("error", ename="ZeroDivisionError", evalue="", traceback=[])
+    cells = [nbformat.v4.new_code_cell("1 / 0", outputs=[saved])]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "b.ipynb")
+    status, output = check(tmp_path)
+    assert (status, reported(output, "error")) == (1, [f"a.md:{n}" for n in (3, 3, 5, 9, 25)])
+    assert reported(output, "warning") == [f"a.md:{n}" for n in (29, 33, 37)]
+    assert "x is not 2" in output
+    status, output = check(tmp_path, "--no-run")
+    assert (status, reported(output, "error")) == (1, ["a.md:3"] * 2)

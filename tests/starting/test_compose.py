@@ -1,0 +1,143 @@
+"""`docker compose up`, from the files that a fresh clone has."""
+
+import secrets
+import subprocess
+
+import docker
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from labrun_orchestrator.settings import Settings
+from support.browsing import block, run, sign_up, terminal, wait_for_lab
+from support.learner import PASSWORD, Learner, new_email
+from support.places import (
+    GERMAN,
+    ROOT,
+    SHARED,
+    environment,
+    eventually,
+    expected,
+    free_port,
+    fresh_clone,
+    needs_shared,
+)
+
+
+class Stack:
+    def __init__(self, clone):
+        self.clone = clone
+        self.project = f"labrun-test-{secrets.token_hex(3)}"
+        self.settings = {"port": free_port(), "courses": SHARED / "courses"}
+        self.url = f"http://127.0.0.1:{self.settings['port']}"
+
+    def compose(self, *arguments, stdin=b"", **settings):
+        done = subprocess.run(
+            ["docker", "compose", "-p", self.project, *arguments],
+            cwd=self.clone,
+            env=environment(**self.settings | settings),
+            input=stdin,
+            capture_output=True,
+        )
+        assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")[-5000:]
+        return done.stdout
+
+    def labrun(self, *arguments, stdin=b"", service="web"):
+        return self.compose("exec", "-T", service, "labrun", *arguments, stdin=stdin)
+
+    def containers(self):
+        label = f"com.docker.compose.project={self.project}"
+        found = docker.from_env().containers.list(filters={"label": label})
+        return {each.labels["com.docker.compose.service"]: each.attrs for each in found}
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    running = Stack(fresh_clone(tmp_path_factory.mktemp("clone")))
+    try:
+        running.compose("up", "--detach", "--wait")
+        yield running
+    finally:
+        print(running.compose("logs", "--tail=50").decode())
+        running.compose("stop", "worker")
+        running.compose("run", "--rm", "--no-deps", "worker", "labrun", "destroy", "--yes")
+        running.compose("down", "--volumes", "--remove-orphans", domain="any")
+        docker.from_env().images.remove(f"{running.project}-platform", noprune=True)
+
+
+def test_every_setting_can_be_given_to_compose():
+    services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
+    wanted = {f"LABRUN_{name.upper()}" for name in Settings.model_fields} - {"LABRUN_DATA_DIR"}
+    assert set(services["worker"]["environment"]) == wanted
+
+
+@needs_shared
+def test_a_visitor_signs_up_and_runs_the_german_lesson(stack, tabs):
+    page = tabs.open(stack.url)
+    page.get_by_role("link", name="Ausgleichsgerade und kleinste Quadrate").click()
+    expect(block(page, 3)).to_contain_text("Dieser Befehl wird hier nur gezeigt, nicht ausgeführt.")
+    block(page, 3).get_by_role("link", name="kostenloses Konto").click()
+    page.wait_for_url("**/signup?*")
+    sign_up(page, new_email())
+    wait_for_lab(page)
+    expect(block(page, 3)).to_be_in_viewport()
+    for number, wanted in enumerate(expected(GERMAN), 1):
+        expect(block(page, number).locator("[data-do=run]")).to_have_text("Ausführen")
+        expect(run(block(page, number))).to_have_js_property("textContent", wanted["text"])
+    expect(terminal(page)).to_contain_text("[ 119.3 1630.7]")
+    page.locator(".xterm").click()
+    page.keyboard.type("docker exec jupyter touch geheim ~/geheim && ls\n")
+    expect(terminal(page)).to_contain_text("geheim  hires.csv")
+
+    with Learner(stack.url) as second:
+        files = second.sign_up().sh("find ~ -type f -not -path '*/.labrun/*'", lesson=GERMAN)
+    assert files == "/home/learner/acceptance/regression/hires.csv\n"
+
+
+@needs_shared
+def test_only_web_is_published_and_only_the_worker_has_docker(stack):
+    services = stack.containers()
+    assert set(services) == {"postgres", "redis", "worker", "web"}
+    published = {name: each["HostConfig"]["PortBindings"] for name, each in services.items()}
+    assert [name for name in published if published[name]] == ["web"]
+    assert [port["HostIp"] for ports in published["web"].values() for port in ports] == ["127.0.0.1"]
+    assert [name for name, each in services.items() if "docker.sock" in str(each["Mounts"])] == ["worker"]
+    assert f"labrun is ready at {stack.url}" in stack.compose("logs", "web").decode()
+
+
+@needs_shared
+def test_commands_work_through_exec(stack):
+    email = new_email()
+    stack.labrun("admin", "create", email, "--password-stdin", stdin=f"{PASSWORD}\n".encode())
+    with Learner(stack.url, email) as admin:
+        assert admin.sign_in().get("/api/admin/labs").status_code == 200
+    assert b"acceptance" in stack.labrun("course", "list")
+    assert stack.labrun("backup", "-").startswith(b"PK")
+    assert b"Errors: 0" in stack.labrun("check", "/courses/acceptance", service="worker")
+
+
+@needs_shared
+def test_a_domain_adds_https_for_both_names_and_files_survive_the_restart(stack, tabs):
+    with Learner(stack.url) as learner:
+        learner.sign_up().sh("echo kept > note", lesson=GERMAN)
+    port = free_port()
+    public = {"domain": "school.localhost", "tls": "internal", "https_port": f"127.0.0.1:{port}"}
+    stack.compose("down")
+    stack.compose("up", "--detach", "--wait", "--no-build", http_port=f"127.0.0.1:{free_port()}", **public)
+    certificates = "ls /certificates/caddy/certificates/local/*/*.crt 2>/dev/null; true"
+    eventually(lambda: stack.compose("exec", "-T", "caddy", "sh", "-c", certificates, **public).count(b".crt") == 2)
+
+    page = tabs.open(f"https://school.localhost:{port}", "/login", ignore_https_errors=True)
+    sign_up(page, learner.email)
+    page.wait_for_url(f"https://school.localhost:{port}/")
+    page.goto(f"/lessons/{GERMAN}")
+    wait_for_lab(page)
+    page.locator(".xterm").click()
+    page.keyboard.type("cat note\n")
+    expect(terminal(page)).to_contain_text("kept")
+    page.goto("/jupyterlab")
+    expect(page.locator(".jp-DirListing-content")).to_contain_text("acceptance")
+    assert page.url.startswith(f"https://lab.school.localhost:{port}/")
+    ours = [cookie for cookie in page.context.cookies() if "labrun" in cookie["name"]]
+    assert len(ours) == 2
+    assert all(cookie["name"].startswith("__Host-") and cookie["secure"] for cookie in ours)
