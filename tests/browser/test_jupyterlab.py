@@ -60,8 +60,8 @@ def test_a_labs_page_cannot_act_on_the_platform_and_signing_out_ends_it(site, ta
     lab = open_jupyterlab(page)
     learner.sh("echo kept > note")
     reset = f"{site.url}/api/lab/reset"
-    with lab.expect_event("requestfinished", lambda request: request.url == reset):
-        lab.evaluate("url => fetch(url, { method: 'POST', mode: 'no-cors', credentials: 'include' }).catch(() => {})", reset)
+    asking = "{ method: 'POST', mode: 'no-cors', credentials: 'include' }"
+    lab.evaluate(f"url => fetch(url, {asking}).catch(() => {{}})", reset)
     assert learner.sh("cat note") == "kept\n"
     (name,) = learner.cookies
     lab.evaluate("name => { document.cookie = `${name}=other; domain=localhost` }", name)

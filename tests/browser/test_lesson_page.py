@@ -88,7 +88,9 @@ def test_the_terminal_is_a_real_one(page):
     expect(terminal(page)).to_contain_text("pasted")
     # AltGr+Q on a German keyboard.
     at_sign = {"type": "keyDown", "key": "@", "code": "KeyQ", "text": "@", "windowsVirtualKeyCode": 81}
-    page.context.new_cdp_session(page).send("Input.dispatchKeyEvent", at_sign)
+    devtools = page.context.new_cdp_session(page)
+    for event in (at_sign, at_sign | {"type": "keyUp", "text": ""}):
+        devtools.send("Input.dispatchKeyEvent", event)
     keys.insert_text("ö温")
     for key in ("Control+x", "y", "Enter"):
         keys.press(key)

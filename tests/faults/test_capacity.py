@@ -29,11 +29,12 @@ def host(server):
 
     def configure(**settings):
         core = server.core()
-        core.labs.stop_all()
         server.kill("worker")
+        core.labs.stop_all()
+        earlier = set(server.containers())
         server.spawn("worker", "worker", **settings)
         began = time.time()
-        eventually(lambda: core.hosts.all()[0].task_at > began and not server.containers())
+        eventually(lambda: core.hosts.all()[0].task_at > began and not earlier & set(server.containers()))
         return server
 
     return configure

@@ -7,7 +7,7 @@ from support.places import ROOT
 
 AXE = ROOT / "web" / "frontend" / "node_modules" / "axe-core" / "axe.min.js"
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=40_000)
 
 
 def launch(playwright):

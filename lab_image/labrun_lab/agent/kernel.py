@@ -115,6 +115,7 @@ class Kernel:
     async def _reply(self, request: str) -> Json:
         reply: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
         self._replies[request] = reply
+        _rearm(self._client.shell_channel)
         try:
             return await reply
         finally:
@@ -125,6 +126,7 @@ class Kernel:
             self.at_prompt = False
             cell.echo_answer(text)
             self._client.input(text)
+            _rearm(self._client.stdin_channel)
 
     async def _stop_when_wanted(self, run: Run) -> None:
         await run.stop_wanted.wait()
@@ -197,6 +199,14 @@ class Kernel:
         if self._cell:
             self.at_prompt = True
             self._cell.prompt(message["content"])
+
+
+def _rearm(channel: Any) -> None:
+    """Needed after each send. jupyter_client sends past the asyncio socket, and that can swallow
+    the one signal that a reply has come. Asking for the socket's events wakes its reader."""
+    import zmq
+
+    channel.socket.get(zmq.EVENTS)
 
 
 def _connect(connection: Any) -> "AsyncKernelClient":
