@@ -140,8 +140,6 @@ services:
     user: labrun
     cap_drop: [ALL]
     security_opt: [no-new-privileges]
-    ulimits:
-      nofile: 65536
     depends_on:
       worker: { condition: service_healthy }
     ports:

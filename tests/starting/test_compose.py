@@ -39,7 +39,7 @@ class Stack:
             input=stdin,
             capture_output=True,
         )
-        assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")[-5000:]
+        assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")[-1500:]
         return done.stdout
 
     def labrun(self, *arguments, stdin=b"", service="web"):

@@ -106,15 +106,10 @@ def exclusively(folder: Path) -> Iterator[None]:
         yield
 
 
-def _leave(number: int, _: object) -> None:
+def _leave(*_: object) -> None:
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.SIG_IGN)  # A second Ctrl-C must not cut the tidying short.
-    raise Interrupted(number)
-
-
-class Interrupted(SystemExit):
-    def __init__(self, number: int) -> None:
-        super().__init__(128 + number)
+    raise KeyboardInterrupt
 
 
 def _remove_containers(engine: Engine) -> None:

@@ -31,7 +31,8 @@ def up(
     settings = load_settings(port=port, data_dir=data_dir)
     courses = _courses(course_dirs or [], settings)
     require_free_port(settings)
-    with contextlib.suppress(local.Interrupted), local.running(settings) as platform:
+    # watchfiles turns whatever a signal handler raises into KeyboardInterrupt.
+    with contextlib.suppress(KeyboardInterrupt), local.running(settings) as platform:
         for name, folder in courses.items():
             try:
                 report_course(folders.load(platform.core, name, folder))
