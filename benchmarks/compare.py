@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from labrun_orchestrator.settings import Settings
 from measuring import at_once, median, note, p95, repeated, rss_mb, timed
 from peers import BareDocker, Hub, jupyterhub, run_cell
 from report import Row, chart, table
-
-from labrun_orchestrator.settings import Settings
 from support.learner import Learner
 from support.places import eventually
 from support.servers import Server
@@ -29,8 +28,12 @@ class Labrun:
     def __init__(self, server: Server) -> None:
         self.server = server
         visitor = server.visitor()
-        lessons = {each["id"]: visitor.blocks(each["id"]) for each in visitor.ok("GET", "/api/lessons")}
-        commands = {key: [b for b in blocks if b["kind"] == "command"] for key, blocks in lessons.items()}
+        lessons = {
+            each["id"]: visitor.blocks(each["id"]) for each in visitor.ok("GET", "/api/lessons")
+        }
+        commands = {
+            key: [b for b in blocks if b["kind"] == "command"] for key, blocks in lessons.items()
+        }
         self.lesson, self.commands = next((key, found) for key, found in commands.items() if found)
 
     def run(self, learner: Learner, kind: str, source: str) -> str:
@@ -71,7 +74,10 @@ def starts(ours: Labrun, hub: Hub, samples: int) -> Iterator[Row]:
 
 
 def thirty(ours: Labrun, hub: Hub) -> Iterator[Row]:
-    learners, users = [ours.server.learner() for _ in range(30)], [hub.new_user() for _ in range(30)]
+    learners, users = (
+        [ours.server.learner() for _ in range(30)],
+        [hub.new_user() for _ in range(30)],
+    )
     ours.come_to_rest()
     mine = at_once(ours.cell, learners)
     ours.come_to_rest(*learners)
@@ -84,15 +90,15 @@ def warm(ours: Labrun, hub: Hub, bare: BareDocker) -> Iterator[Row]:
     learner, user, container = ours.server.learner(), hub.new_user(), bare.start()
     ours.command(learner)
     ours.come_to_rest(learner)  # Its first lab was a spare, which has a kernel.
-    mine = repeated(200, lambda: ours.command(learner))
-    theirs = repeated(200, lambda: container.exec_run(shlex.split(COMMAND)))
+    mine = repeated(100, lambda: ours.command(learner))
+    theirs = repeated(100, lambda: container.exec_run(shlex.split(COMMAND)))
     yield Row(f"Warm `{COMMAND}`", mine, theirs, "SDK exec", 0.6)
     with_shell = rss_mb(ours.server.container_of(learner))
 
     hub.start(user)
     with hub.kernel(user) as kernel:
-        mine = repeated(200, lambda: ours.cell(learner))
-        yield Row("Warm cell", mine, repeated(200, lambda: run_cell(kernel)), "JupyterHub", 3)
+        mine = repeated(100, lambda: ours.cell(learner))
+        yield Row("Warm cell", mine, repeated(100, lambda: run_cell(kernel)), "JupyterHub", 3)
         with_kernel, hubs = rss_mb(ours.server.container_of(learner)), [rss_mb(hub.container(user))]
 
     with learner.page(ours.lesson) as page, hub.terminal(user) as terminal:
@@ -108,7 +114,13 @@ def warm(ours: Labrun, hub: Hub, bare: BareDocker) -> Iterator[Row]:
             while "Q" not in terminal.recv(60):
                 pass
 
-        yield Row("Keystroke to echo", repeated(200, type_ours), repeated(200, type_theirs), "JupyterLab", 2)
+        yield Row(
+            "Keystroke to echo",
+            repeated(100, type_ours),
+            repeated(100, type_theirs),
+            "JupyterLab",
+            2,
+        )
     yield Row("Lab memory with a shell", [with_shell], hubs, "JupyterHub", 1 / 8, "MB")
     yield Row("Lab memory with a kernel as well", [with_kernel], hubs, "JupyterHub", 1 / 2, "MB")
     hub.stop(user)
@@ -150,7 +162,13 @@ def burst(ours: Labrun, bare: BareDocker, size: int) -> Iterator[Row]:
         over.set()
         reader.join()
     yield Row(f"{size} learners sign up and run the commands, in all", [mine], [theirs], "SDK", 1.3)
-    yield Row("Lesson page in that burst, 95th percentile", [p95(during)], [median(quiet)], "quiet median", 10)
+    yield Row(
+        "Lesson page in that burst, 95th percentile",
+        [p95(during)],
+        [median(quiet)],
+        "quiet median",
+        10,
+    )
 
 
 def main() -> None:
@@ -166,7 +184,10 @@ def main() -> None:
         folder = Path(scratch)
         (folder / "courses").mkdir()
         (folder / "courses" / wishes.course.name).symlink_to(wishes.course)
-        with Server(folder, courses=folder / "courses", spare_labs=SPARES) as server, jupyterhub(folder) as hub:
+        with (
+            Server(folder, courses=folder / "courses", spare_labs=SPARES) as server,
+            jupyterhub(folder) as hub,
+        ):
             ours = Labrun(server)
             bare = BareDocker((wishes.course.parent / ours.lesson).parent)
             parts = {

@@ -7,10 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from labrun_orchestrator.storage.tables import Account, Home, Lab, Run
 from measuring import at_once, median, note, repeated, seconds, timed
 from sqlalchemy import func, insert, select, text
-
-from labrun_orchestrator.storage.tables import Account, Home, Lab, Run
 from support.learner import Learner
 from support.places import FIRST
 from support.servers import Server
@@ -53,11 +52,17 @@ def accounts(server: Server, admin: Learner, learner: Learner) -> Iterator[Figur
     core = server.core()
     for size in (1000, 10_000):
         with core.database.write() as session:
-            ids = [f"filler{n}" for n in range(session.scalar(select(func.count(Account.id))), size)]
+            ids = [
+                f"filler{n}" for n in range(session.scalar(select(func.count(Account.id))), size)
+            ]
             here = {"host_id": core.installation.host_id}
-            session.execute(insert(Account), [{"id": i, "email": f"{i}@school.example"} for i in ids])
+            session.execute(
+                insert(Account), [{"id": i, "email": f"{i}@school.example"} for i in ids]
+            )
             session.execute(insert(Home), [{"id": i, "lab_id": i, **here} for i in ids])
-            session.execute(insert(Lab), [{"id": i, "account_id": i, "home_id": i, **here} for i in ids])
+            session.execute(
+                insert(Lab), [{"id": i, "account_id": i, "home_id": i, **here} for i in ids]
+            )
             session.execute(text("ANALYZE"))
         yield _medians(
             ("a warm command", lambda: learner.sh("true")),
@@ -78,14 +83,20 @@ def stored_runs(server: Server, admin: Learner, learner: Learner) -> Iterator[Fi
             owners = session.scalars(select(Account.id)).all()
             rows = [
                 template
-                | {"account_id": owners[n % len(owners)], "created_at": time.time() - n % 180 * 86400}
+                | {
+                    "account_id": owners[n % len(owners)],
+                    "created_at": time.time() - n % 180 * 86400,
+                }
                 for n in range(session.scalar(select(func.count(Run.number))), size)
             ]
             session.execute(insert(Run), rows)
             session.execute(text("ANALYZE"))
         yield _medians(
             ("a warm command", lambda: learner.sh("true")),
-            ("a block's history", _getting(learner, f"/api/runs?lesson={FIRST}&block={block['id']}")),
+            (
+                "a block's history",
+                _getting(learner, f"/api/runs?lesson={FIRST}&block={block['id']}"),
+            ),
             ("the console's labs", _getting(admin, "/admin")),
             ("the charts of the last day's runs", _getting(admin, "/admin/hosts")),
         )
@@ -94,7 +105,9 @@ def stored_runs(server: Server, admin: Learner, learner: Learner) -> Iterator[Fi
 def long_lesson(server: Server, course: Path, learner: Learner) -> Iterator[Figures]:
     original = min(course.rglob("*.md")).read_text()
     for times in (1, 1, 10):  # The first round only loads the libraries.
-        (folder := Path(tempfile.mkdtemp(dir=server.folder))).joinpath("a.md").write_text(original * times)
+        (folder := Path(tempfile.mkdtemp(dir=server.folder))).joinpath("a.md").write_text(
+            original * times
+        )
         reading = timed(server.core().library.add, folder)
         lesson = f"{folder.name}/a"
         yield {"import": reading} | _medians(
@@ -108,13 +121,16 @@ def _getting(client: Learner, path: str) -> Callable[[], object]:
 
 
 def _medians(*jobs: tuple[str, Callable[[], object]]) -> Figures:
-    return {name: median(repeated(40, job)) for name, job in jobs}
+    return {name: median(repeated(20, job)) for name, job in jobs}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("course", type=Path, help="its first Markdown lesson is the long one")
-    course, lines = parser.parse_args().course, ["| From, to | Of | Small | Large | Ratio |", "| --- " * 5 + "|"]
+    course, lines = (
+        parser.parse_args().course,
+        ["| From, to | Of | Small | Large | Ratio |", "| --- " * 5 + "|"],
+    )
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch)) as server:
         admin, learner = server.admin(), server.learner()
         for title, rounds, show in (

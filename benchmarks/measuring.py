@@ -17,11 +17,14 @@ def timed(work: Callable[..., object], *arguments: object) -> float:
 
 
 def repeated(times: int, work: Callable[[], object]) -> list[float]:
-    """After a few rounds to warm up, and with pauses, as between a person's actions."""
+    """After a few rounds to warm up, and with pauses, as between a person's actions.
+
+    Without the pauses, TCP's delayed acknowledgements would add 40 ms to each JupyterHub cell.
+    """
     samples = []
     for _ in range(times + 5):
         samples.append(timed(work))
-        time.sleep(0.02)
+        time.sleep(0.1)
     return samples[5:]
 
 

@@ -13,10 +13,9 @@ from typing import Any
 
 import docker
 import httpx
-from websockets.sync.client import ClientConnection, connect
-
 from labrun_orchestrator.engine.image import own_tag
 from support.places import eventually, free_port
+from websockets.sync.client import ClientConnection, connect
 
 HERE = Path(__file__).parent
 PEER = HERE / ".peer"
@@ -82,10 +81,22 @@ def jupyterhub(folder: Path) -> Iterator[Hub]:
     recipe += "USER learner\nWORKDIR /home/learner\nENV SHELL=/bin/bash\n"
     network = os.environ.get("LABRUN_BUILD_NETWORK")
     image, _ = engine.images.build(
-        fileobj=io.BytesIO(recipe.encode()), tag="labrun-benchmark-hub", network_mode=network, rm=True
+        fileobj=io.BytesIO(recipe.encode()),
+        tag="labrun-benchmark-hub",
+        network_mode=network,
+        rm=True,
     )
-    url, token, prefix = f"http://127.0.0.1:{free_port()}", secrets.token_hex(16), f"hub{os.getpid()}"
-    variables = {"HUB_URL": url, "HUB_TOKEN": token, "HUB_IMAGE": image.tags[0], "HUB_PREFIX": prefix}
+    url, token, prefix = (
+        f"http://127.0.0.1:{free_port()}",
+        secrets.token_hex(16),
+        f"hub{os.getpid()}",
+    )
+    variables = {
+        "HUB_URL": url,
+        "HUB_TOKEN": token,
+        "HUB_IMAGE": image.tags[0],
+        "HUB_PREFIX": prefix,
+    }
     variables["PATH"] = f"{PEER / 'node_modules' / '.bin'}:{os.environ['PATH']}"
     with (folder / "hub.out").open("w") as log:
         process = subprocess.Popen(

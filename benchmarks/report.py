@@ -23,7 +23,13 @@ class Row:
     def line(self) -> str:
         verdict = "met" if self.ratio <= self.target else "**missed**"
         theirs = f"{self._figures(self.theirs)}, {self.peer}"
-        cells = (self.work, self._figures(self.ours), theirs, _ratio(self.ratio), _ratio(self.target))
+        cells = (
+            self.work,
+            self._figures(self.ours),
+            theirs,
+            _ratio(self.ratio),
+            _ratio(self.target),
+        )
         return f"| {' | '.join(cells)} | {verdict} |"
 
     def _figures(self, samples: list[float]) -> str:
@@ -46,7 +52,9 @@ def chart(rows: list[Row]) -> str:
     height, parts = 30 * len(rows) + 70, []
     for ratio in (0.01, 0.1, 1, 10):
         parts.append(f'<path d="M{x(ratio)} 40V{height - 28}" stroke="#d5d8dc"/>')
-        parts.append(f'<text x="{x(ratio)}" y="{height - 10}" text-anchor="middle">{_ratio(ratio)}</text>')
+        parts.append(
+            f'<text x="{x(ratio)}" y="{height - 10}" text-anchor="middle">{_ratio(ratio)}</text>'
+        )
     for number, row in enumerate(rows):
         y, colour = 44 + 30 * number, "#0f6e66" if row.ratio <= row.target else "#b3261e"
         left, right = sorted((x(1), x(row.ratio)))
@@ -56,7 +64,9 @@ def chart(rows: list[Row]) -> str:
             f'<path d="M{x(row.target)} {y - 3}v23" stroke="#e8a200" stroke-width="3"/>',
             f'<text x="888" y="{y + 13}" text-anchor="end">{_ratio(row.ratio)}</text>',
         ]
-    title = "labrun ÷ what it is compared with. Further left is better; the yellow tick is the target."
+    title = (
+        "labrun ÷ what it is compared with. Further left is better; the yellow tick is the target."
+    )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" font-size="13" '
         f'font-family="sans-serif"><rect width="900" height="{height}" fill="#fff"/>\n'

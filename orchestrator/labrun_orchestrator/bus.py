@@ -41,6 +41,7 @@ class Bus:
             broker_transport_options={
                 "socket_connect_timeout": 1,
                 "socket_timeout": 5,
+                "ack_emulation": False,  # Lost tasks are sent again from the database.
                 "max_retries": 0,
             },
             worker_enable_remote_control=False,
@@ -53,7 +54,9 @@ class Bus:
         if host_id is None:
             return
         try:
-            self.celery.send_task(task, arguments, queue=queue_of(host_id))
+            self.celery.send_task(
+                task, arguments, queue=queue_of(host_id), declare=[], ignore_result=True
+            )
         except (OperationalError, redis.RedisError) as error:
             log.warning("task not sent", task=task, error=str(error))
 

@@ -1,6 +1,5 @@
 import pytest
 from playwright.sync_api import expect
-
 from support.browsing import (
     agree,
     block,

@@ -1,7 +1,6 @@
 import httpx
 import pytest
 from playwright.sync_api import expect
-
 from support.browsing import block, run, write
 from support.places import FIRST
 
@@ -17,7 +16,10 @@ def open_jupyterlab(page):
 
 def test_work_in_jupyterlab_is_there_for_run(site, tabs, learner):
     page = tabs.lesson(site.url, FIRST, learner)
-    write(block(page, 1), "import ipywidgets\nipywidgets.interact(lambda x: print('twice', 2 * x), x=21);")
+    write(
+        block(page, 1),
+        "import ipywidgets\nipywidgets.interact(lambda x: print('twice', 2 * x), x=21);",
+    )
     lab = open_jupyterlab(page)
     assert lab.url.startswith(f"http://lab.localhost:{site.port}/")
     expect(lab.locator("#jp-main-statusbar")).to_contain_text("Idle")
@@ -129,7 +131,7 @@ def test_no_cookie_goes_into_a_lab_or_comes_out_of_it(site, learner):
     assert client.post("/api/kernels", headers={"Origin": site.url}).status_code == 403
 
     (lab_session,) = (c.value for c in client.cookies.jar if c.name.endswith("-lab"))
-    swapped = site.visitor(cookies={name: lab_session for name in learner.cookies})
+    swapped = site.visitor(cookies=dict.fromkeys(learner.cookies, lab_session))
     assert swapped.get("/api/account").status_code == 401
 
 

@@ -1,6 +1,5 @@
 import pytest
 from playwright.sync_api import expect
-
 from support.browsing import (
     agree,
     block,
@@ -87,7 +86,13 @@ def test_the_terminal_is_a_real_one(page):
     keys.press("Control+v")
     expect(terminal(page)).to_contain_text("pasted")
     # AltGr+Q on a German keyboard.
-    at_sign = {"type": "keyDown", "key": "@", "code": "KeyQ", "text": "@", "windowsVirtualKeyCode": 81}
+    at_sign = {
+        "type": "keyDown",
+        "key": "@",
+        "code": "KeyQ",
+        "text": "@",
+        "windowsVirtualKeyCode": 81,
+    }
     devtools = page.context.new_cdp_session(page)
     for event in (at_sign, at_sign | {"type": "keyUp", "text": ""}):
         devtools.send("Input.dispatchKeyEvent", event)
@@ -120,7 +125,9 @@ def test_a_reload_keeps_edits_results_and_a_running_cell(page):
     page.reload()
     block(page, 1).get_by_label("Name?").fill("b")
     page.keyboard.press("Enter")
-    expect(block(page, 1).locator(".outputs")).to_have_js_property("textContent", "a\nName? b\nbb\n")
+    expect(block(page, 1).locator(".outputs")).to_have_js_property(
+        "textContent", "a\nName? b\nbb\n"
+    )
     expect(block(page, 4)).to_contain_text("Check passed")
     expect(terminal(page)).to_contain_text("wc -l < numbers.csv")
     choose(block(page, 1), "restore")
@@ -204,7 +211,7 @@ def test_what_a_lab_displays_never_runs_on_our_origin(page):
         "from IPython.display import *\nimport pandas, ipywidgets\n"
         "display(HTML('<img src=x onerror=window.hacked=1>'), pandas.DataFrame({'col': [1]}))\n"
         f"display(HTML({script!r}), Math(r'\\frac12'), ipywidgets.IntSlider())\n"
-        "display(SVG('<svg onload=\"top.hacked=1\" xmlns=\"http://www.w3.org/2000/svg\"/>'))\n"
+        'display(SVG(\'<svg onload="top.hacked=1" xmlns="http://www.w3.org/2000/svg"/>\'))\n'
         "handle = display('old', display_id=True)\n"
         "print('\\x1b[31m<i>red</i>\\x1b[0m 1%\\r2%'); raise ValueError('<b>x</b>')",
     )
@@ -250,7 +257,9 @@ def test_files_are_uploaded_previewed_downloaded_and_restored(page):
 
 
 def test_on_a_phone_nothing_overflows_and_the_terminal_opens(site, tabs, learner):
-    page = tabs.open(site.url, f"/lessons/{SECOND}", learner, viewport={"width": 360, "height": 700})
+    page = tabs.open(
+        site.url, f"/lessons/{SECOND}", learner, viewport={"width": 360, "height": 700}
+    )
     expect(run(block(page, 1))).to_have_text("second")
     page.locator("[data-do=toggle]").click()
     expect(terminal(page)).to_contain_text("echo second")

@@ -34,7 +34,9 @@ def host(server):
         earlier = set(server.containers())
         server.spawn("worker", "worker", **settings)
         began = time.time()
-        eventually(lambda: core.hosts.all()[0].task_at > began and not earlier & set(server.containers()))
+        eventually(
+            lambda: core.hosts.all()[0].task_at > began and not earlier & set(server.containers())
+        )
         return server
 
     return configure

@@ -2,7 +2,6 @@ import subprocess
 
 import docker
 import nbformat
-
 from support.places import ACCEPTANCE, LABRUN, ROOT, environment, needs_shared
 
 FAULTY = """\
@@ -49,19 +48,29 @@ Shown all the same.
 
 
 def check(*arguments):
-    done = subprocess.run([LABRUN, "check", *arguments], env=environment(), capture_output=True, text=True)
+    done = subprocess.run(
+        [LABRUN, "check", *arguments], env=environment(), capture_output=True, text=True
+    )
     return done.returncode, done.stdout
 
 
 def reported(output, severity):
-    return [line.partition(f": {severity}")[0] for line in output.splitlines() if f": {severity}: " in line]
+    return [
+        line.partition(f": {severity}")[0]
+        for line in output.splitlines()
+        if f": {severity}: " in line
+    ]
 
 
 def test_the_samples_pass_and_nothing_is_left_behind():
-    volumes = {each.name for each in docker.from_env().volumes.list(filters={"label": "labrun.role=homes"})}
+    volumes = {
+        each.name for each in docker.from_env().volumes.list(filters={"label": "labrun.role=homes"})
+    }
     status, output = check(ROOT / "courses" / "least-squares")
     assert (status, output.endswith("Errors: 0. Warnings: 0.\n")) == (0, True), output
-    assert {each.name for each in docker.from_env().volumes.list(filters={"label": "labrun.role=homes"})} == volumes
+    assert {
+        each.name for each in docker.from_env().volumes.list(filters={"label": "labrun.role=homes"})
+    } == volumes
 
 
 @needs_shared

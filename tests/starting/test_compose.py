@@ -6,9 +6,8 @@ import subprocess
 import docker
 import pytest
 import yaml
-from playwright.sync_api import expect
-
 from labrun_orchestrator.settings import Settings
+from playwright.sync_api import expect
 from support.browsing import block, run, sign_up, terminal, wait_for_lab
 from support.learner import PASSWORD, Learner, new_email
 from support.places import (
@@ -100,8 +99,12 @@ def test_only_web_is_published_and_only_the_worker_has_docker(stack):
     assert set(services) == {"postgres", "redis", "worker", "web"}
     published = {name: each["HostConfig"]["PortBindings"] for name, each in services.items()}
     assert [name for name in published if published[name]] == ["web"]
-    assert [port["HostIp"] for ports in published["web"].values() for port in ports] == ["127.0.0.1"]
-    assert [name for name, each in services.items() if "docker.sock" in str(each["Mounts"])] == ["worker"]
+    assert [port["HostIp"] for ports in published["web"].values() for port in ports] == [
+        "127.0.0.1"
+    ]
+    assert [name for name, each in services.items() if "docker.sock" in str(each["Mounts"])] == [
+        "worker"
+    ]
     assert f"labrun is ready at {stack.url}" in stack.compose("logs", "web").decode()
 
 
@@ -123,9 +126,16 @@ def test_a_domain_adds_https_for_both_names_and_files_survive_the_restart(stack,
     port = free_port()
     public = {"domain": "school.localhost", "tls": "internal", "https_port": f"127.0.0.1:{port}"}
     stack.compose("down")
-    stack.compose("up", "--detach", "--wait", "--no-build", http_port=f"127.0.0.1:{free_port()}", **public)
+    stack.compose(
+        "up", "--detach", "--wait", "--no-build", http_port=f"127.0.0.1:{free_port()}", **public
+    )
     certificates = "ls /certificates/caddy/certificates/local/*/*.crt 2>/dev/null; true"
-    eventually(lambda: stack.compose("exec", "-T", "caddy", "sh", "-c", certificates, **public).count(b".crt") == 2)
+    eventually(
+        lambda: (
+            stack.compose("exec", "-T", "caddy", "sh", "-c", certificates, **public).count(b".crt")
+            == 2
+        )
+    )
 
     page = tabs.open(f"https://school.localhost:{port}", "/login", ignore_https_errors=True)
     sign_up(page, learner.email)

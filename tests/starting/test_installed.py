@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from support.places import (
     ACCEPTANCE,
     GERMAN,

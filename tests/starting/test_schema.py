@@ -2,10 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic import command
-from sqlalchemy import text
-
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage import schema
+from sqlalchemy import text
 from support.servers import Installation, Server
 
 

@@ -2,7 +2,6 @@ import socket
 import subprocess
 
 import pytest
-
 from support.places import LABRUN, environment, free_port
 
 
@@ -10,7 +9,9 @@ from support.places import LABRUN, environment, free_port
 def complaint(tmp_path):
     def of(*arguments, variables=None, **settings):
         given = environment(**{"data_dir": tmp_path / "data", "port": free_port()} | settings)
-        done = subprocess.run([LABRUN, *arguments], env=given | (variables or {}), capture_output=True, text=True)
+        done = subprocess.run(
+            [LABRUN, *arguments], env=given | (variables or {}), capture_output=True, text=True
+        )
         assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
         return done.stderr
 

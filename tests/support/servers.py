@@ -39,7 +39,7 @@ class Installation:
             client.close()
         self.stop()
         if self._core:
-            self._core.database.engine.dispose()
+            self._core.database.close()
         self.labrun("destroy", "--yes")
 
     def labrun(self, *arguments, check=True, stdin="", **settings):
@@ -146,11 +146,15 @@ class Server(Installation):
     def start_stores(self):
         installation.create(self.settings["data_dir"])
         secret = {p.name: p.read_text() for p in self.settings["data_dir"].glob("*-password")}
+        postgres, redis = map(str, self.ports.values())
         self.postgres = self._run(
-            "postgres:17", 5432, environment={"POSTGRES_PASSWORD": secret["database-password"]}
+            "postgres:17",
+            ["-c", "listen_addresses=127.0.0.1"],
+            {"POSTGRES_PASSWORD": secret["database-password"], "PGPORT": postgres},
         )
+        listening = ["--bind", "127.0.0.1", "--port", redis]
         self.redis = self._run(
-            "redis:8", 6379, command=["--save", "", "--requirepass", secret["redis-password"]]
+            "redis:8", [*listening, "--save", "", "--requirepass", secret["redis-password"]]
         )
         eventually(lambda: self.postgres.exec_run("pg_isready -h 127.0.0.1").exit_code == 0)
 
@@ -159,13 +163,14 @@ class Server(Installation):
         process.kill()
         process.wait()
 
-    def _run(self, image, port, **options):
-        name = image.partition(":")[0]
-        # With the installation's label, `labrun destroy` removes it too.
+    def _run(self, image, command, variables=None):
         return self.docker.containers.run(
             image,
+            command,
+            environment=variables,
             detach=True,
-            ports={port: ("127.0.0.1", self.ports[name])},
-            labels={"labrun.installation": self.id, "labrun.role": name},
-            **options,
+            # As in Compose, no port proxy stands between labrun and its stores.
+            network_mode="host",
+            # With the installation's label, `labrun destroy` removes it too.
+            labels={"labrun.installation": self.id, "labrun.role": image.partition(":")[0]},
         )

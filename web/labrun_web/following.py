@@ -3,7 +3,7 @@
 import contextlib
 import json
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 
 from labrun_lab.channels import Declined
 from labrun_lab.eventlog import Event
@@ -19,15 +19,15 @@ _LOOK_AGAIN = 2
 _START_SECONDS = 60
 
 
-async def ended_run(site: Site, account_id: str, run_id: str, seconds: float) -> Run:
-    """The run, as soon as it has ended or the time is over."""
+async def ended_run(site: Site, account_id: str, first: Callable[[], Run], seconds: float) -> Run:
+    """The run that `first` gives, as soon as it has ended or the time is over."""
     deadline = time.monotonic() + seconds
     with site.wakeups.listen(account_id) as listener:
-        while True:
-            run = await run_in_threadpool(site.core.runs.get, account_id, run_id)
-            if run.status not in OPEN or (left := deadline - time.monotonic()) <= 0:
-                return run
+        run = await run_in_threadpool(first)
+        while run.status in OPEN and (left := deadline - time.monotonic()) > 0:
             await listener.wait(min(left, _LOOK_AGAIN))
+            run = await run_in_threadpool(site.core.runs.get, account_id, run.id)
+    return run
 
 
 async def stored_events(run: Run) -> list[Event]:

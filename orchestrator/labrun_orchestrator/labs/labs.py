@@ -21,6 +21,14 @@ from labrun_orchestrator.storage.tables import Account, Home, Host, Lab, Run, ne
 MAX_KEPT_HOMES = 3
 
 _LOCK = select(Lab).where(Lab.account_id == bindparam("account_id")).with_for_update(of=Lab)
+# Nearly every run finds its lab running, and this is all that it needs then.
+_TOUCH_IF_RUNNING = (
+    update(Lab)
+    .where(Lab.account_id == bindparam("account"), Lab.state == "running")
+    .where(Lab.host_id.in_(select(Host.id).where(Host.heartbeat_at > bindparam("heard"))))
+    .values(active_at=bindparam("now"))
+    .returning(Lab.id, Lab.host_id)
+)
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,10 @@ class Labs:
 
     def want_running(self, session: Session, account_id: str) -> tuple[Lab, bool]:
         """The locked lab, and whether that is news. Asking for it counts as activity."""
+        now = time.time()
+        asked = {"account": account_id, "now": now, "heard": now - hosts.SILENT_FOR}
+        if running := session.connection().execute(_TOUCH_IF_RUNNING, asked).first():
+            return Lab(id=running.id, host_id=running.host_id, state="running"), False
         lab = _lock(session, account_id)
         before = lab and (lab.state, lab.start_again)
         lab = lab or self._first_lab(session, account_id)

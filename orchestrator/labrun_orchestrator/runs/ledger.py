@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from labrun_lab.eventlog import Event
 from sqlalchemy import bindparam, delete, func, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from labrun_orchestrator.bus import Bus
 from labrun_orchestrator.lessons.model import Block
@@ -19,14 +19,23 @@ from labrun_orchestrator.storage.tables import Lab, Progress, Run
 MAX_KEPT_RUNS = 5000
 _LARGE = 32 * 1024
 
-_OPEN_RUNS = (
-    select(Run)
-    .join(Lab, Lab.id == Run.lab_id)
-    .where(Run.status.in_(OPEN), Run.lab_id == bindparam("lab_id"))
-    .where(Lab.state == "running", Lab.launch_id == bindparam("launch_id"))
-    .order_by(Run.number)
-    .with_for_update(of=Run)
+_FIRST_IN_LINE = (
+    select(func.min((_other := aliased(Run)).number))
+    .where(_other.status.in_(OPEN), _other.lab_id == bindparam("lab"))
+    .group_by(_other.lesson, _other.kind)
 )
+_STILL_WANTED = select(Lab.id).filter_by(
+    id=bindparam("lab"), launch_id=bindparam("launch"), state="running"
+)
+_CLAIM = (
+    update(Run)
+    .where(Run.number.in_(_FIRST_IN_LINE), Run.status.in_(OPEN), _STILL_WANTED.exists())
+    .values(status="running", launch_id=bindparam("launch"))
+    .values(started_at=func.coalesce(Run.started_at, bindparam("now")))
+    .returning(*Run.__table__.columns)
+)
+_END = update(Run).where(Run.id == bindparam("run"), Run.status == "running").returning(Run.number)
+_WAITING = select(Run.id).where(Run.status == "queued", Run.lab_id == bindparam("lab")).limit(1)
 
 
 @dataclass(frozen=True)
@@ -50,15 +59,9 @@ class Ledger:
 
         The launch is recorded before the hand-over, so no other launch will ever repeat the run.
         """
-        first: dict[tuple[str, str], Run] = {}
-        with self._database.write() as session:
-            for run in session.scalars(_OPEN_RUNS, {"lab_id": lab_id, "launch_id": launch_id}):
-                if run.status == "running" or (run.lesson, run.kind) not in first:
-                    first[run.lesson, run.kind] = run
-            for run in first.values():
-                if run.status == "queued":
-                    run.status, run.launch_id, run.started_at = "running", launch_id, time.time()
-        return list(first.values())
+        wanted = {"lab": lab_id, "launch": launch_id, "now": time.time()}
+        with self._database.one_statement() as connection:
+            return [Run(**row) for row in connection.execute(_CLAIM, wanted).mappings()]
 
     def announce(self, run: Run) -> None:
         self._bus.wake(run.account_id, "run", run.id)
@@ -72,17 +75,19 @@ class Ledger:
         packed = transcript.pack(events)
         error = transcript.error_line(events) if ending.status == "failed" else None
         result = vars(ending) | {"error": error, "events": packed, "ended_at": time.time()}
-        with self._database.write() as session:
-            unfinished = update(Run).filter_by(id=run.id, status="running")
-            ended = unfinished.values(**result, size=len(packed) + len(run.source))
-            if session.connection().execute(ended).rowcount and run.block:
-                self._record_progress(session, run, ending, error, block)
+        result |= {"run": run.id, "size": len(packed) + len(run.source)}
+        if run.block is None:
+            with self._database.one_statement() as connection:
+                connection.execute(_END, result).close()
+        else:
+            with self._database.write() as session:
+                if session.connection().execute(_END, result).first():
+                    self._record_progress(session, run, ending, error, block)
         self.announce(run)
         if len(packed) + len(run.source) > _LARGE:
             self.trim(run.account_id)
-        waiting = select(Run.id).filter_by(status="queued", lab_id=run.lab_id).limit(1)
         with self._database.read() as session:
-            return session.scalar(waiting) is not None
+            return session.scalar(_WAITING, {"lab": run.lab_id}) is not None
 
     def trim(self, account_id: str) -> None:
         """Keeps an account's stored runs within bounds. A block's latest result goes last."""

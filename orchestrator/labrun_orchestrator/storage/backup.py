@@ -81,7 +81,7 @@ def back_up(core: Core, stream: IO[bytes], progress: Progress) -> list[str]:
                 discard(session, spare)
             session.execute(delete(t.Home).where(t.Home.delete_at < time.time()))
             homes = session.scalars(select(t.Home).where(t.Home.made)).all()
-        copy.engine.dispose()
+        copy.close()
         archive.write(path, DATABASE, zipfile.ZIP_DEFLATED)
         for number, home in enumerate(homes, 1):
             progress(f"home {number} of {len(homes)}")
@@ -105,7 +105,7 @@ def scratch_database() -> Iterator[tuple[Database, Path]]:
         try:
             yield database, path
         finally:
-            database.engine.dispose()
+            database.close()
 
 
 def copied_tables() -> list[Table]:

@@ -1,13 +1,14 @@
 """Short transactions on PostgreSQL or SQLite. None is ever held across a call to Docker."""
 
 import contextlib
+import select
 import threading
 from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import DisconnectionError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
@@ -15,29 +16,33 @@ from labrun_orchestrator.storage.tables import Option, Table
 
 DATABASE_AWAY = (OperationalError, InterfaceError, PoolTimeout)
 
+_POOL: dict[str, Any] = {
+    "pool_size": 6,
+    "max_overflow": 0,
+    "pool_use_lifo": True,
+    "hide_parameters": True,
+}
+
 
 class Database:
     def __init__(self, url: URL) -> None:
         self.is_sqlite = url.drivername == "sqlite"
-        self.engine = create_engine(
-            url,
-            pool_size=8,
-            max_overflow=8,
-            pool_use_lifo=True,
-            pool_pre_ping=not self.is_sqlite,
-            hide_parameters=True,
-            connect_args={"timeout": 30} if self.is_sqlite else {"connect_timeout": 5},
-        )
         self._one_writer: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
-        self._reader: Engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
-        self._writer = self.engine
+        self._writer: Engine
         if self.is_sqlite:
             # SQLite's own waiting sleeps and retries. Within a process, a lock is quicker.
             self._one_writer = threading.Lock()
-            self._reader = self.engine
-            self._writer = self.engine.execution_options(immediate=True)
-            event.listen(self.engine, "connect", _prepare_sqlite)
-            event.listen(self.engine, "begin", _begin_sqlite)
+            self._reader = create_engine(url, connect_args={"timeout": 30}, **_POOL)
+            event.listen(self._reader, "connect", _prepare_sqlite)
+            event.listen(self._reader, "begin", _begin_sqlite)
+            self._writer = self._reader.execution_options(immediate=True)
+        else:
+            self._reader = _postgresql(url, isolation_level="AUTOCOMMIT")
+            self._writer = _postgresql(url)
+
+    def close(self) -> None:
+        self._reader.dispose()
+        self._writer.dispose()
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Session]:
@@ -55,17 +60,23 @@ class Database:
             yield session
 
     @contextlib.contextmanager
+    def one_statement(self) -> Iterator[Connection]:
+        """For a write that needs no transaction around it, which saves two round trips."""
+        with self._one_writer, (self._writer if self.is_sqlite else self._reader).begin() as opened:
+            yield opened
+
+    @contextlib.contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """All tables as they were at one moment."""
-        with self.engine.connect() as connection:
+        with (self._reader if self.is_sqlite else self._writer).connect() as connection:
             if not self.is_sqlite:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
 
     def change(self, statement: Executable) -> int:
         """One UPDATE or DELETE. The number of rows that it met tells whether a claim was won."""
-        with self.write() as session:
-            return session.connection().execute(statement).rowcount
+        with self.one_statement() as connection:
+            return connection.execute(statement).rowcount
 
     def upsert(self, table: type[Table]) -> postgresql.Insert | sqlite.Insert:
         return (sqlite.insert if self.is_sqlite else postgresql.insert)(table)
@@ -78,6 +89,23 @@ class Database:
     def set_option(self, name: str, value: dict[str, Any]) -> None:
         insert = self.upsert(Option).values(name=name, value=value)
         self.change(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
+
+
+def _postgresql(url: URL, **options: Any) -> Engine:
+    patience = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
+    engine = create_engine(url, connect_args=patience, **_POOL, **options)
+    event.listen(engine, "checkout", _refuse_if_closed)
+    return engine
+
+
+def _refuse_if_closed(connection: Any, *_: object) -> None:
+    """An idle connection has something to read only if the server has hung up on it.
+
+    That finds those from before a restart, as `pool_pre_ping` would, without its round trip.
+    """
+    (poll := select.poll()).register(connection.fileno(), select.POLLIN)
+    if poll.poll(0):
+        raise DisconnectionError
 
 
 def _prepare_sqlite(connection: Any, _: object) -> None:

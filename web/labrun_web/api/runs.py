@@ -1,5 +1,6 @@
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request
@@ -65,9 +66,7 @@ async def start_run(
         language = language_of(request, lesson.language)
         return core.runs.submit(account.id, lesson, new.kind, new.source, new.block, language)
 
-    run = await run_in_threadpool(submit)
-    if wait:
-        run = await ended_run(site, account.id, run.id, min(wait, MAX_WAIT))
+    run = await ended_run(site, account.id, submit, min(wait, MAX_WAIT))
     return await _view(run, Reader(core, account, language_of(request)))
 
 
@@ -87,7 +86,8 @@ def history(
 async def get_run(
     account: Learner, run_id: str, site: TheSite, language: Language, wait: Wait = 0
 ) -> RunView:
-    run = await ended_run(site, account.id, run_id, min(wait, MAX_WAIT))
+    read = partial(site.core.runs.get, account.id, run_id)
+    run = await ended_run(site, account.id, read, min(wait, MAX_WAIT))
     return await _view(run, Reader(site.core, account, language))
 
 
