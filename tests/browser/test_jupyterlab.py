@@ -120,7 +120,7 @@ def test_no_cookie_goes_into_a_lab_or_comes_out_of_it(site, learner):
         "class Echo(socketserver.BaseRequestHandler):\n"
         "    def handle(self):\n"
         "        asked = self.request.recv(65536)\n"
-        "        self.request.sendall(b'HTTP/1.0 200 OK\\r\\nSet-Cookie: a=b\\r\\n\\r\\n' + asked)\n"
+        "        self.request.sendall(b'HTTP/1.0 200 OK\\r\\nSet-Cookie:a=b\\r\\n\\r\\n' + asked)\n"
         "os.unlink(path := '/run/labrun/jupyterlab.sock')\n"
         "threading.Thread(target=socketserver.UnixStreamServer(path, Echo).serve_forever).start()"
     )
