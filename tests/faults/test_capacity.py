@@ -55,6 +55,15 @@ def test_the_defaults_seat_200_in_24_gb_and_starting_labs_hold_their_seats():
     assert capacity.room(Settings(), machine, [0] * 10) == empty - 10
 
 
+def test_seats_grow_with_what_many_labs_use_but_not_with_one():
+    def room(*megabytes):
+        machine = capacity.Machine(24 * GB, 11 * GB, 100 * GB, 50 * GB, 4)
+        return capacity.room(Settings(), machine, [each * 2**20 for each in megabytes])
+
+    assert room(*[90] * 19, 1000) == 10240 // 90
+    assert room(*[160] * 20) == 10240 // 160
+
+
 def test_a_full_host_is_a_queue_in_which_learners_see_their_place(host):
     server = host(max_labs=1)
     assert "room for about 1 labs" in server.log()

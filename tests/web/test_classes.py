@@ -40,7 +40,7 @@ def test_the_board_shows_who_is_where_and_who_is_stuck_longest(admin, classroom,
     ]
     assert [(len(g["learners"]), g["trouble"], g["number"]) for g in board["groups"]] == [
         (2, "NameError: double", 3),
-        (1, "check: double(2) should be 4", 2),
+        (1, "“double(2) should be 4”", 2),
     ]
 
 

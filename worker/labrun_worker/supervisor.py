@@ -70,6 +70,8 @@ class Supervisor:
         running = [row for row in rows if row.state == "running" and row.id in self.launches]
         await self._stop_unused(running)
         await self._admit(queued, running)
+        if self.room < 0 and not queued:  # Its labs have grown since they were admitted.
+            await self._make_room(-self.room, running)
         await self._keep_spares(queued, running)
 
     def _match_launches(self, rows: list[LabRow]) -> None:

@@ -23,7 +23,7 @@ def trouble(
 ) -> str | None:
     """None where the learner is not stuck: they stopped the run, or the lab was stopped."""
     if verdict:
-        return f"check: {hint or verdict}"[:200]
+        return f"“{hint[:200]}”" if hint else f"check_{verdict}"
     if reason:
         return None if reason in ("lab_stopped", "kernel_restarted") else reason
     if error is None:
