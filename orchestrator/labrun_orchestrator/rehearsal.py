@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -23,8 +24,8 @@ class Results:
     finished: int = 0
     faults: list[str] = field(default_factory=list)
     """What the platform did wrong."""
-    failing_blocks: set[str] = field(default_factory=set)
-    """What would fail for one learner alone, too."""
+    failures: Counter[str] = field(default_factory=Counter)
+    """By block. One that failed for everybody is the course's doing, and any other is ours."""
     seconds: float = 0
     peak_labs: int = 0
     free_before: int = 0
@@ -56,6 +57,9 @@ class Rehearsal:
             began = time.monotonic()
             await asyncio.gather(*map(self._learn, accounts, cookies, [on_step] * learners))
             results.seconds = time.monotonic() - began
+            for place, count in list(results.failures.items()):
+                if count < results.finished:
+                    results.faults += [f"{place} failed"] * results.failures.pop(place)
             await asyncio.sleep(3)  # For the hosts' next report.
         finally:
             watching.cancel()
@@ -100,7 +104,7 @@ class Rehearsal:
         if run["status"] == "interrupted" or run["reason"] not in (None, "offline"):
             self._results.faults.append(f"{run['status']}: {run['reason']}")
         elif run["status"] == "failed" and not block.raises:
-            self._results.failing_blocks.add(f"{lesson}, line {block.line}")
+            self._results.failures[f"{lesson}, line {block.line}"] += 1
 
     async def _watch_memory(self) -> None:
         while True:

@@ -148,6 +148,13 @@ def test_a_lost_connection_is_shown_and_mends_and_no_edit_is_lost(page, learner)
     assert learner.ok("GET", "/api/work", lesson=FIRST)[0]["text"] == "print('written offline')"
 
 
+def test_a_tab_that_comes_back_shows_what_was_written_elsewhere(page, learner):
+    edit = {"lesson": FIRST, "key": learner.blocks()[0]["id"], "kind": "edit", "text": "newer"}
+    learner.ok("PUT", "/api/work", edit)
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(block(page, 1).locator(".cm-content")).to_have_text("newer")
+
+
 def test_a_page_left_open_does_not_write_into_the_next_learners_account(site, page, new_learner):
     following = new_learner()
     jar = following.cookies.jar

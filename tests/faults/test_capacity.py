@@ -49,7 +49,7 @@ def last_used(server, learner, seconds_ago):
 
 
 def test_the_defaults_seat_200_in_24_gb_and_starting_labs_hold_their_seats():
-    machine = capacity.Machine(24 * GB, 22 * GB, 100 * GB, 50 * GB, 4)
+    machine = capacity.Machine(22 * GB, 100 * GB, 50 * GB)
     empty = capacity.room(Settings(), machine, [])
     assert empty >= 200
     assert capacity.room(Settings(), machine, [0] * 10) == empty - 10
@@ -57,7 +57,7 @@ def test_the_defaults_seat_200_in_24_gb_and_starting_labs_hold_their_seats():
 
 def test_seats_grow_with_what_many_labs_use_but_not_with_one():
     def room(*megabytes):
-        machine = capacity.Machine(24 * GB, 11 * GB, 100 * GB, 50 * GB, 4)
+        machine = capacity.Machine(11 * GB, 100 * GB, 50 * GB)
         return capacity.room(Settings(), machine, [each * 2**20 for each in megabytes])
 
     assert room(*[90] * 19, 1000) == 10240 // 90

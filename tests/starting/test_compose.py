@@ -115,6 +115,8 @@ def test_commands_work_through_exec(stack):
     with Learner(stack.url, email) as admin:
         assert admin.sign_in().get("/api/admin/labs").status_code == 200
     assert b"acceptance" in stack.labrun("course", "list")
+    rehearsal = stack.labrun("rehearse", "acceptance", "--learners", "1", service="worker")
+    assert b"1 of 1 learners finished" in rehearsal
     assert stack.labrun("backup", "-").startswith(b"PK")
     assert b"Errors: 0" in stack.labrun("check", "/courses/acceptance", service="worker")
 

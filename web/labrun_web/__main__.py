@@ -1,17 +1,26 @@
 """`labrun web`"""
 
+import os
+import socket
+
 import uvicorn
-from labrun_orchestrator.startup import announce, require_free_port, serving
+from labrun_orchestrator.startup import LIFELINE, announce, require_free_port, serving
 
 from labrun_web.guard import MAX_BODY
 
 if __name__ == "__main__":
+    under_labrun_up = LIFELINE in os.environ
     with serving() as core:
         settings = core.settings
         require_free_port(settings)
-        here = "127.0.0.1" if settings.bind == "0.0.0.0" else settings.bind
-        core.database.set_option("web", {"url": f"http://{here}:{settings.port}"})  # To rehearse.
-        if settings.log_format == "json":  # `labrun up` says this itself, once all is ready.
+        # `labrun rehearse` may run in another container, where 127.0.0.1 is not us.
+        here = (
+            socket.gethostbyname(socket.gethostname())
+            if settings.bind == "0.0.0.0"
+            else settings.bind
+        )
+        core.database.set_option("web", {"url": f"http://{here}:{settings.port}"})
+        if not under_labrun_up:  # That says it itself, once all is ready.
             announce(core)
     uvicorn.run(
         "labrun_web.app:from_environment",

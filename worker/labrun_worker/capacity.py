@@ -13,11 +13,9 @@ _ENOUGH_TO_GO_BY = 8
 
 @dataclass(frozen=True)
 class Machine:
-    memory_total: int
     memory_free: int
     disk_total: int
     disk_free: int
-    cpus: int
 
 
 def room(settings: Settings, machine: Machine, lab_memories: Iterable[int]) -> int:

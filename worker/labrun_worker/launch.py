@@ -62,7 +62,7 @@ class Launch:
         self.busy_at = 0.0
         self.followers: dict[str, Follower] = {}
         self.agent_log = ""
-        self._paused = False
+        self._pause = asyncio.Lock()
         self._end_reason: str | None = None
         self._loop = asyncio.get_running_loop()
         self._parts = parts
@@ -112,12 +112,11 @@ class Launch:
     @contextlib.asynccontextmanager
     async def standing_still(self) -> AsyncIterator[bool]:
         """Pauses the container, if it runs. Its silence is not held against it meanwhile."""
-        self._paused = True
-        try:
-            yield await asyncio.to_thread(self._parts.engine.pause, self.container)
-        finally:
-            await patiently(self._parts.engine.resume, self.container)
-            self._paused = False
+        async with self._pause:
+            try:
+                yield await asyncio.to_thread(self._parts.engine.pause, self.container)
+            finally:
+                await patiently(self._parts.engine.resume, self.container)
 
     def touch(self) -> None:
         self.busy_at = time.time()
@@ -180,7 +179,7 @@ class Launch:
         heard = time.monotonic()
         while time.monotonic() - heard < _SILENT_SECONDS:
             with contextlib.suppress(ChannelClosed):
-                if await within(_STATUS_SECONDS, self._ask_status(link)) or self._paused:
+                if await within(_STATUS_SECONDS, self._ask_status(link)) or self._pause.locked():
                     heard = time.monotonic()
             await asyncio.sleep(pause)
         raise ProtocolError("the agent does not answer")

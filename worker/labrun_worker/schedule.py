@@ -57,12 +57,14 @@ class Schedule:
         newest = max((file.stat().st_mtime for file in folder.glob("labrun-*.zip")), default=0)
         if time.time() - newest < settings.backup_hours * 3600:
             return
-        if gaps := backup.back_up_as(self._core, backup.name_in(folder), lambda _: None):
-            # Older backups are kept then, since they may be the last to have those homes.
+        file = backup.name_in(folder)
+        if gaps := backup.back_up_as(self._core, file, lambda _: None):
             log.error("the backup lacks some homes", homes=gaps[:20])
-            return
-        for old in sorted(folder.glob("labrun-*.zip"))[: -settings.keep_backups]:
-            old.unlink()
+            file.rename(file.with_suffix(".incomplete.zip"))
+        # Counted apart, since the last whole ones may be all that is left of a dead host's homes.
+        for kind in ("labrun-*[0-9].zip", "labrun-*.incomplete.zip"):
+            for old in sorted(folder.glob(kind))[: -settings.keep_backups]:
+                old.unlink()
 
     def _check_one(self) -> None:
         database = self._core.database

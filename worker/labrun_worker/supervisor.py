@@ -1,6 +1,7 @@
 """Closes the gap between the labs that the database wants on this host and those that run."""
 
 import asyncio
+import contextlib
 import time
 
 from labrun_lab.waiting import within
@@ -8,7 +9,7 @@ from labrun_lab.waiting import within
 from labrun_worker import capacity
 from labrun_worker.lab_rows import Admission, LabRow
 from labrun_worker.launch import HostParts, Launch
-from labrun_worker.patience import Background
+from labrun_worker.patience import OUTAGES, Background
 
 _ROOM_LEFT_BY_SPARES = 1
 _SPARE_PAUSE = 1.0
@@ -79,6 +80,7 @@ class Supervisor:
         for row in rows:
             if row.id not in self.launches:
                 launch = self._launch(row, row.launch_id, None)
+                launch.status.memory = capacity.SEAT  # What it uses is in the measurement already.
                 if row.state == "starting":  # Its start was cut short, so it begins anew.
                     launch.end()
         for launch in self.launches.values():
@@ -160,6 +162,9 @@ class Supervisor:
             try:
                 if not await launch.live(admission, self.wake):
                     self._next_spare_at = time.monotonic() + _SPARE_PAUSE_AFTER_FAILURE
+                if self.holding_back:  # Or a second lab would make room for the same learner.
+                    with contextlib.suppress(*OUTAGES):
+                        await self.measure()
             finally:
                 del self.launches[row.id]
             self.wake()

@@ -23,6 +23,7 @@ class Upkeep:
         self._supervisor = supervisor
         self._address = address
         self._host_id = parts.core.installation.host_id
+        self._began = time.time()
         self._unknown_homes: set[str] = set()
 
     async def heartbeat(self) -> None:
@@ -117,7 +118,9 @@ class Upkeep:
         self._unknown_homes = unknown
 
     async def remove_old_builds(self) -> None:
-        await self._parts.packages.remove_unused()
+        # By then, no lab from before this worker can still be using an earlier image's packages.
+        if time.time() - self._began > self._core.settings.lab_age_seconds:
+            await self._parts.packages.remove_unused()
         await asyncio.to_thread(remove_old_images, self._parts.engine, time.time())
 
     def _launches(self) -> list[Launch]:

@@ -125,11 +125,9 @@ async def measure(_: Channel, request: Json) -> Json:
     memory = {line.split(":")[0]: int(line.split()[1]) * 1024 for line in lines}
     disk = shutil.disk_usage(HOMES)
     return {
-        "memory_total": memory["MemTotal"],
         "memory_free": memory["MemAvailable"],
         "disk_total": disk.total,
         "disk_free": disk.free,
-        "cpus": os.cpu_count(),
     }
 
 

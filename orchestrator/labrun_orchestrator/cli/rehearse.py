@@ -65,5 +65,5 @@ def _report(results: Results, learners: int) -> None:
             )
     for fault, count in Counter(results.faults).most_common():
         say(f"Fault, {count} times: {fault}")
-    for block in sorted(results.failing_blocks):
+    for block in sorted(results.failures):
         say(f"Fails as written (see `labrun check`): {block}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from pathlib import Path
 
 from sqlalchemy import delete, select, update
@@ -9,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, requirements_digest
 from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.labs.hosts import SILENT_FOR
 from labrun_orchestrator.lessons import model
 from labrun_orchestrator.lessons.course import read_course
 from labrun_orchestrator.settings import MB, Settings
@@ -16,6 +18,7 @@ from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import (
     Blob,
     Course,
+    Host,
     PackageBuild,
     Version,
     VersionFile,
@@ -74,11 +77,13 @@ class Library:
             raise NotFound
 
     def builds(self, version: Version) -> list[PackageBuild]:
+        """Of the hosts that are alive."""
         if not version.requirements:
             return []
         digest = requirements_digest(version.requirements)
+        builds = select(PackageBuild).filter_by(digest=digest).join(Host)
         with self._database.read() as session:
-            return list(session.scalars(select(PackageBuild).filter_by(digest=digest)))
+            return list(session.scalars(builds.where(Host.heartbeat_at > time.time() - SILENT_FOR)))
 
     def _known_lessons(self, name: str) -> list[model.Lesson]:
         """Each lesson as it last was, so ids outlive a version in which the file was broken."""

@@ -80,13 +80,15 @@ class Labs:
     def start(self, account_id: str, *, warm_for: str | None = None) -> None:
         """`warm_for` is a course whose files and kernel a starting lab gets ready by itself."""
         with self._database.write() as session:
-            lab, changed = self.want_running(session, account_id)
-            if warm_for and lab.state == "queued":
+            lab, changed = self.want_running(session, account_id, take_spare=not warm_for)
+            if warm_for and lab.state in ("queued", "stopping"):
                 lab.warm_for = warm_for
         if changed:
             self.announce(account_id, lab.host_id)
 
-    def want_running(self, session: Session, account_id: str) -> tuple[Lab, bool]:
+    def want_running(
+        self, session: Session, account_id: str, *, take_spare: bool = True
+    ) -> tuple[Lab, bool]:
         """The locked lab, and whether that is news. Asking for it counts as activity."""
         now = time.time()
         asked = {"account": account_id, "now": now, "heard": now - hosts.SILENT_FOR}
@@ -94,7 +96,7 @@ class Labs:
             return Lab(id=running.id, host_id=running.host_id, state="running"), False
         lab = _lock(session, account_id)
         before = lab and (lab.state, lab.start_again)
-        lab = lab or self._first_lab(session, account_id)
+        lab = lab or self._first_lab(session, account_id, take_spare)
         host = session.get(Host, lab.host_id) if lab.host_id else None
         if host and not hosts.is_alive(host):
             raise Unavailable("host_down", REASONS["host_down"])
@@ -130,7 +132,7 @@ class Labs:
             kept.append(self._swap_home(session, lab, home, kept[-1].turn + 1 if kept else 0))
             if len(kept) > MAX_KEPT_HOMES:
                 # Pressing Reset again and again must never cost the home with the real work.
-                min(kept, key=lambda each: each.used_seconds).delete_at = 0
+                min(kept[:-1], key=lambda each: each.used_seconds).delete_at = 0
         self.announce(account_id, lab.host_id)
 
     def restore(self, account_id: str) -> None:
@@ -173,7 +175,7 @@ class Labs:
         _stop(session, lab, None, start_again=wanted)
         return aside
 
-    def _first_lab(self, session: Session, account_id: str) -> Lab:
+    def _first_lab(self, session: Session, account_id: str, take_spare: bool) -> Lab:
         # There is no lab row to lock yet, so two tabs take turns on the account's.
         account = session.get(Account, account_id, with_for_update={"key_share": True})
         if account is None:
@@ -183,7 +185,7 @@ class Labs:
         host_id = hosts.roomiest(session)
         spare = select(Lab).filter_by(account_id=None, host_id=host_id, state="running").limit(1)
         spare = spare.order_by(Lab.started_at).with_for_update(skip_locked=True)
-        if not account.limits and (lab := session.scalar(spare)):
+        if take_spare and not account.limits and (lab := session.scalar(spare)):
             lab.account_id, lab.started_at = account_id, time.time()
             return lab
         return new_lab(session, host_id, account_id)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from labrun_lab.eventlog import Event
 from sqlalchemy import bindparam, delete, func, select, update
@@ -122,7 +123,7 @@ class Ledger:
             error = f"exit {ending.exit_code}"
         problem = None if passed else trouble(ending.reason, error, ending.verdict, ending.hint)
         now = time.time()
-        latest = {"run_id": run.id, "passed": passed, "trouble": problem, "at": now}
+        latest: dict[str, Any] = {"run_id": run.id, "passed": passed, "trouble": problem, "at": now}
         insert = self._database.upsert(Progress).values(
             account_id=run.account_id,
             lesson=run.lesson,
@@ -130,7 +131,9 @@ class Ledger:
             stuck_since=now if problem else None,
             **latest,
         )
-        still_stuck = func.coalesce(Progress.stuck_since, now) if problem else None
+        still_stuck: Any = func.coalesce(Progress.stuck_since, now) if problem else None
+        if not passed and not problem:  # A run that was stopped has solved nothing.
+            latest["trouble"], still_stuck = Progress.trouble, Progress.stuck_since
         session.execute(
             insert.on_conflict_do_update(
                 index_elements=["account_id", "lesson", "block"],

@@ -12,6 +12,7 @@ type Outside = Pick<BlockHost, "started" | "focusTerminal">;
 
 export class Notebook {
   readonly blocks = new Map<string, Block>();
+  private readonly textCells = new Map<string, (saved: Work) => void>();
   private readonly article = find("article");
   private readonly host: BlockHost;
   private sequence = 0;
@@ -47,6 +48,7 @@ export class Notebook {
   }
 
   showWork(work: Work[]): void {
+    for (const each of work) this.textCells.get(each.key)?.(each);
     const saved = new Map(work.map((each) => [each.key, each.text]));
     for (const [key, { editor, original }] of this.blocks) {
       const source = saved.get(key) ?? original;
@@ -105,7 +107,8 @@ export class Notebook {
 
   private enable(element: HTMLElement, work?: Work): void {
     const key = element.dataset.block ?? "";
-    if (element.dataset.kind === "text") enableTextCell(element, key, work);
+    if (element.dataset.kind === "text")
+      this.textCells.set(key, enableTextCell(element, key, work));
     else this.blocks.set(key, new Block(element, key, work?.text, this.host));
     wire(element, {
       "add-code": () => this.add("code", element),

@@ -51,7 +51,7 @@ async function saveAll(): Promise<void> {
       } catch (error) {
         find("#ui-saving").textContent = text("notSaved");
         refused.add(change);
-        if (error instanceof Refusal && error.status === 413) toast(error.message);
+        if (error instanceof Refusal && [404, 413].includes(error.status)) toast(error.message);
         else {
           clearTimeout(timer);
           timer = window.setTimeout(flush, 3000);

@@ -3,7 +3,8 @@ import { enrich } from "../enrich";
 import type { Work } from "./messages";
 import { flush, save } from "./saving";
 
-export function enableTextCell(element: HTMLElement, key: string, work?: Work): void {
+/** Gives a function that shows the cell as it was saved elsewhere. */
+export function enableTextCell(element: HTMLElement, key: string, work?: Work) {
   const area = find<HTMLTextAreaElement>("textarea", element);
   const rendered = find(".rendered", element);
   const [edit, finish] = [find("[data-do=edit]", element), find("[data-do=finish]", element)];
@@ -21,8 +22,12 @@ export function enableTextCell(element: HTMLElement, key: string, work?: Work): 
     edit.focus();
   };
 
-  area.value = work?.text ?? "";
-  show(work);
+  const load = (saved?: Work) => {
+    area.value = saved?.text ?? "";
+    show(saved);
+  };
+
+  load(work);
   setEditing(!area.value);
   area.addEventListener("input", () => save(key, { kind: "text", text: area.value, saved: show }));
   area.addEventListener("keydown", (event) => {
@@ -37,4 +42,5 @@ export function enableTextCell(element: HTMLElement, key: string, work?: Work): 
       area.focus();
     },
   });
+  return load;
 }
