@@ -74,6 +74,8 @@ class Rehearsal:
 
     async def _learn(self, account: Account, cookie: str, on_step: Callable[[], None]) -> None:
         headers = {"Cookie": cookie}
+        if self._url.startswith("http:"):  # Straight to web, under a name that it always accepts.
+            headers["Host"] = "localhost"
         async with httpx.AsyncClient(
             base_url=self._url, headers=headers, timeout=120, verify=self._tls, trust_env=False
         ) as client:

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -35,8 +36,12 @@ def install(source, folder):
 
 @needs_shared
 def test_from_a_wheel_the_five_runs_pass_and_files_survive_a_restart(clone, tmp_path):
-    subprocess.run([UV, "build", "--quiet", "--wheel", "--out-dir", tmp_path, clone], check=True)
-    program = install(next(tmp_path.glob("*.whl")), tmp_path / "venv")
+    subprocess.run([UV, "build", "--quiet", "--out-dir", tmp_path, clone], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert (
+        "labrun_orchestrator/samples/least-squares/course.yaml" in zipfile.ZipFile(wheel).namelist()
+    )
+    program = install(wheel, tmp_path / "venv")
     with Laptop(tmp_path, ACCEPTANCE, program=program) as site:
         learner = site.learner()
         texts = [learner.run_block(block, GERMAN)["text"] for block in learner.blocks(GERMAN)]

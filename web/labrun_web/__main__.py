@@ -14,11 +14,7 @@ if __name__ == "__main__":
         settings = core.settings
         require_free_port(settings)
         # `labrun rehearse` may run in another container, where 127.0.0.1 is not us.
-        here = (
-            socket.gethostbyname(socket.gethostname())
-            if settings.bind == "0.0.0.0"
-            else settings.bind
-        )
+        here = socket.gethostname() if settings.bind == "0.0.0.0" else settings.bind
         core.database.set_option("web", {"url": f"http://{here}:{settings.port}"})
         if not under_labrun_up:  # That says it itself, once all is ready.
             announce(core)
