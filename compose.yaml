@@ -98,6 +98,7 @@ services:
     depends_on:
       init: { condition: service_completed_successfully }
     command: [redis-server, /secret/redis.conf, --protected-mode, "no"]
+    tmpfs: [/data] # It keeps nothing, so it needs no nameless volume.
     volumes:
       - redis-secret:/secret:ro
     healthcheck:

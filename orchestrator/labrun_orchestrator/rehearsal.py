@@ -7,11 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import httpx
+from labrun_lab.waiting import race
 
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import StoredCourse
 from labrun_orchestrator.labs.hosts import is_alive
 from labrun_orchestrator.lessons.model import Block
+from labrun_orchestrator.settings import MB
 from labrun_orchestrator.storage.tables import Account
 
 
@@ -26,6 +28,7 @@ class Results:
     """What the platform did wrong."""
     failures: Counter[str] = field(default_factory=Counter)
     """By block. One that failed for everybody is the course's doing, and any other is ours."""
+    cut_short: bool = False
     seconds: float = 0
     peak_labs: int = 0
     free_before: int = 0
@@ -49,23 +52,28 @@ class Rehearsal:
     async def play(self, learners: int, on_step: Callable[[], None]) -> Results:
         results, accounts = self._results, []
         results.free_before = results.least_free = self._measure()[0]
-        watching = asyncio.create_task(self._watch_memory())
         try:
             for _ in range(learners):
                 accounts.append(self._core.signup.create_stand_in("rehearsal"))
             cookies = [self._cookie(account) for account in accounts]
-            began = time.monotonic()
-            await asyncio.gather(*map(self._learn, accounts, cookies, [on_step] * learners))
-            results.seconds = time.monotonic() - began
-            for place, count in list(results.failures.items()):
-                if count < results.finished:
-                    results.faults += [f"{place} failed"] * results.failures.pop(place)
-            await asyncio.sleep(3)  # For the hosts' next report.
+            await race(self._play_all(accounts, cookies, on_step), self._watch_memory())
         finally:
-            watching.cancel()
             for account in accounts:
                 self._core.roster.delete(account.id)
         return results
+
+    async def _play_all(
+        self, accounts: list[Account], cookies: list[str], on_step: Callable[[], None]
+    ) -> None:
+        results, began = self._results, time.monotonic()
+        try:
+            await asyncio.gather(*map(self._learn, accounts, cookies, [on_step] * len(accounts)))
+        finally:
+            results.seconds = time.monotonic() - began
+        for place, count in list(results.failures.items()):
+            if count < results.finished:
+                results.faults += [f"{place} failed"] * results.failures.pop(place)
+        await asyncio.sleep(3)  # For the hosts' next report.
 
     def _cookie(self, account: Account) -> str:
         secure = "https:" in (self._core.settings.url[:6], self._url[:6])
@@ -109,12 +117,18 @@ class Rehearsal:
             self._results.failures[f"{lesson}, line {block.line}"] += 1
 
     async def _watch_memory(self) -> None:
-        while True:
+        """Returns, and so ends the rehearsal, before it harms the server's real learners."""
+        while not await asyncio.to_thread(self._is_short_of_memory):
             await asyncio.sleep(1)
             free, labs = await asyncio.to_thread(self._measure)
             self._results.least_free = min(self._results.least_free, free)
             self._results.peak_labs = max(self._results.peak_labs, labs)
             await asyncio.to_thread(self._make_room)
+        self._results.cut_short = True
+
+    def _is_short_of_memory(self) -> bool:
+        least = self._core.settings.memory_reserve_mb * MB * 0.7
+        return any(host.report["memory_free"] < least for host in self._core.hosts.serving())
 
     def _make_room(self) -> None:
         """Learners who are done stay, as a class does, unless others wait for their place."""

@@ -42,6 +42,11 @@ def rehearse(
         task = bar.add_task(f"{learners} learners", total=learners * len(rehearsal.steps))
         results = asyncio.run(rehearsal.play(learners, lambda: bar.advance(task)))
     _report(results, learners)
+    if results.cut_short:
+        raise SetupError(
+            f"The rehearsal was ended early, since a host ran short of memory with "
+            f"{results.peak_labs} labs. Rehearse with fewer learners to see how many fit."
+        )
     others = sum(host.report["labs"] for host in hosts)
     seats = sum(host.report["capacity"] for host in hosts)
     if (played := results.peak_labs - others) > 0 and results.peak_memory:
