@@ -36,4 +36,6 @@ def configure(*, plain: bool = False) -> None:
     )
     # A health check that only opens the worker's port would be logged as a broken handshake.
     logging.getLogger("websockets").setLevel(logging.CRITICAL)
+    # It warns of each task that arrives while a worker is shutting down.
+    logging.getLogger("kombu.transport.virtual.base").setLevel(logging.ERROR)
     logging.basicConfig(level=logging.WARNING, handlers=[libraries], force=True)
