@@ -17,6 +17,9 @@ from typing import Any, Self
 
 HELLO, OPEN, PART, LAST, ACK, CLOSE = b"h", b"o", b"p", b"l", b"a", b"c"
 
+# On a terminal's channel, the first byte of a message tells keys from an order in JSON.
+KEYS, ORDER = b"k", b"o"
+
 FRAGMENT = 32 * 1024
 MAX_LINE = 2 * FRAGMENT
 WINDOW = 256 * 1024

@@ -5,7 +5,7 @@ import contextlib
 import json
 
 from fastapi import WebSocket
-from labrun_lab.channels import Declined
+from labrun_lab.channels import KEYS, ORDER, Declined
 from labrun_lab.waiting import race, within
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import StoredLesson
@@ -17,7 +17,6 @@ from labrun_web.views import Reader
 
 # xterm.js buffers whatever it is sent, so the page says what it has drawn.
 _MAX_UNDRAWN = 256 * 1024
-_KEYS, _ORDER = b"k", b"o"
 
 
 class TerminalRelay:
@@ -41,10 +40,10 @@ class TerminalRelay:
             self._lab_changed.set()
 
     async def type(self, keys: bytes) -> None:
-        await self._tell(_KEYS + keys)
+        await self._tell(KEYS + keys)
 
     async def resize(self, rows: int, columns: int) -> None:
-        self._size = _ORDER + json.dumps({"rows": rows, "columns": columns}).encode()
+        self._size = ORDER + json.dumps({"rows": rows, "columns": columns}).encode()
         await self._tell(self._size)
 
     def acknowledge(self, count: int) -> None:

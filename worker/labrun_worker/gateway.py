@@ -8,7 +8,15 @@ import json
 from collections.abc import Callable
 from http import HTTPStatus
 
-from labrun_lab.channels import MAX_MESSAGE, Channel, ChannelClosed, Declined, Json, ProtocolError
+from labrun_lab.channels import (
+    KEYS,
+    MAX_MESSAGE,
+    Channel,
+    ChannelClosed,
+    Declined,
+    Json,
+    ProtocolError,
+)
 from labrun_lab.waiting import race
 from labrun_orchestrator.errors import NotFound, SetupError
 from labrun_orchestrator.gateway import authorization
@@ -22,7 +30,6 @@ from labrun_worker.patience import patiently
 from labrun_worker.supervisor import Supervisor
 
 _MAX_CONNECTIONS_PER_LAB = 128
-_KEYS = b"k"
 
 
 class GatewayServer:
@@ -167,7 +174,7 @@ async def _bridge(
     async def inwards() -> None:
         while True:
             message = await connection.recv(decode=False)
-            if on_keys and message[:1] == _KEYS:
+            if on_keys and message[:1] == KEYS:
                 on_keys()
             # What the far end has already said must still get out, so its close is left to that.
             with contextlib.suppress(ChannelClosed):

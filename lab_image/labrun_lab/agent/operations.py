@@ -8,10 +8,8 @@ from labrun_lab.agent.place import Place
 from labrun_lab.agent.runs import Runs
 from labrun_lab.agent.terminal import Terminal
 from labrun_lab.agent.workbench import Workbench
-from labrun_lab.channels import Channel, Json, Operation, parse_json
+from labrun_lab.channels import KEYS, ORDER, Channel, Json, Operation, parse_json
 from labrun_lab.waiting import race, within
-
-_KEYS, _ORDER = b"k", b"o"
 
 
 class Agent:
@@ -68,9 +66,9 @@ class Agent:
 
     async def _take_keys(self, channel: Channel, terminal: Terminal) -> None:
         async for message in channel:
-            if message[:1] == _KEYS:
+            if message[:1] == KEYS:
                 await terminal.type(message[1:])
-            elif message[:1] == _ORDER:
+            elif message[:1] == ORDER:
                 size = parse_json(message[1:])
                 terminal.resize((size["rows"], size["columns"]))
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Integer, Select, case, cast, func, select
 from sqlalchemy.orm import defer
 
-from labrun_orchestrator.labs.hosts import SILENT_FOR
+from labrun_orchestrator.labs.hosts import alive
 from labrun_orchestrator.runs.runs import OPEN
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Account, AuditEntry, Host, Lab, LabEvent, Run
@@ -66,7 +66,7 @@ class Overview:
         self._database = database
 
     def labs(self, wanted: LabQuery) -> Page[LabSummary]:
-        host_down = Host.heartbeat_at < time.time() - SILENT_FOR
+        host_down = ~alive()
         state = case((host_down, "failed"), else_=Lab.state)
         order: dict[LabSort, Any] = {
             "active": Lab.active_at.desc(),

@@ -18,9 +18,10 @@ from labrun_orchestrator.cli.terminal import (
     table,
 )
 from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses import folders
 from labrun_orchestrator.courses.catalogue import StoredCourse
 from labrun_orchestrator.courses.checker import build_problem
-from labrun_orchestrator.errors import NotFound, SetupError
+from labrun_orchestrator.errors import NotFound, Refusal, SetupError
 from labrun_orchestrator.lessons.model import Problem
 
 app = typer.Typer(help="Manage the courses of a running server.", no_args_is_help=True)
@@ -74,6 +75,18 @@ def remove(name: str, data_dir: DataDir = None) -> None:
     except NotFound:
         raise SetupError(f"There is no course {name}. See `labrun course list`.") from None
     say(f"{name} is no longer shown.")
+
+
+def load_folders(core: Core, courses: dict[str, Path], *, all_or_fail: bool = False) -> None:
+    """What a start does. A refused course does not keep the others away, unless `all_or_fail`."""
+    for name, folder in courses.items():
+        try:
+            report_course(folders.load(core, name, folder))
+        except Refusal as refusal:
+            if all_or_fail:
+                raise
+            say(f"Course {name} was not loaded: {refusal}")
+    folders.withdraw_others(core, courses)
 
 
 def wait_for_packages(core: Core, course: StoredCourse) -> Problem | None:

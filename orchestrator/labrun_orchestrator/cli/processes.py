@@ -8,10 +8,10 @@ from typing import Annotated, NoReturn
 import typer
 
 from labrun_orchestrator import installation
-from labrun_orchestrator.cli.terminal import DataDir, report_course, say
+from labrun_orchestrator.cli.courses import load_folders
+from labrun_orchestrator.cli.terminal import DataDir
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses import folders
-from labrun_orchestrator.errors import Refusal
 from labrun_orchestrator.settings import load_settings
 from labrun_orchestrator.storage import schema
 
@@ -36,12 +36,7 @@ def migrate(
     courses = folders.courses_in(
         core.settings.courses or folders.SAMPLES, folder_name and Path(folder_name).name
     )
-    for name, folder in courses.items():
-        try:
-            report_course(folders.load(core, name, folder))
-        except Refusal as refusal:
-            say(f"Course {name} was not loaded: {refusal}")
-    folders.withdraw_others(core, courses)
+    load_folders(core, courses)
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -9,6 +9,7 @@ import watchfiles
 
 from labrun_orchestrator import installation
 from labrun_orchestrator.cli import local
+from labrun_orchestrator.cli.courses import load_folders
 from labrun_orchestrator.cli.terminal import DataDir, Yes, confirm, report_course, say
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses import folders
@@ -33,14 +34,7 @@ def up(
     require_free_port(settings)
     # watchfiles turns whatever a signal handler raises into KeyboardInterrupt.
     with contextlib.suppress(KeyboardInterrupt), local.running(settings) as platform:
-        for name, folder in courses.items():
-            try:
-                report_course(folders.load(platform.core, name, folder))
-            except Refusal as refusal:
-                if course_dirs:
-                    raise
-                say(f"Course {name} was not loaded: {refusal}")
-        folders.withdraw_others(platform.core, courses)
+        load_folders(platform.core, courses, all_or_fail=bool(course_dirs))
         platform.start("labrun_worker")
         platform.start("labrun_web")
         platform.wait_until_ready(web=True)

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, requirements_digest
 from labrun_orchestrator.errors import NotFound
-from labrun_orchestrator.labs.hosts import SILENT_FOR
+from labrun_orchestrator.labs.hosts import alive
 from labrun_orchestrator.lessons import model
 from labrun_orchestrator.lessons.course import read_course
 from labrun_orchestrator.settings import MB, Settings
@@ -83,7 +83,7 @@ class Library:
         digest = requirements_digest(version.requirements)
         builds = select(PackageBuild).filter_by(digest=digest).join(Host)
         with self._database.read() as session:
-            return list(session.scalars(builds.where(Host.heartbeat_at > time.time() - SILENT_FOR)))
+            return list(session.scalars(builds.where(alive())))
 
     def _known_lessons(self, name: str) -> list[model.Lesson]:
         """Each lesson as it last was, so ids outlive a version in which the file was broken."""

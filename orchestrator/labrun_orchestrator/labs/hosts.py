@@ -2,7 +2,7 @@
 
 import time
 
-from sqlalchemy import func, select, update
+from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator.errors import NotFound
@@ -17,6 +17,11 @@ def is_alive(host: Host) -> bool:
     return time.time() - host.heartbeat_at < SILENT_FOR
 
 
+def alive() -> ColumnElement[bool]:
+    """`is_alive`, for a query."""
+    return Host.heartbeat_at > time.time() - SILENT_FOR
+
+
 def roomiest(session: Session) -> str | None:
     """The host for a new learner. Its last report does not know of labs sent to it since."""
     waiting = (
@@ -24,7 +29,7 @@ def roomiest(session: Session) -> str | None:
     )
     return session.scalar(
         select(Host.id)
-        .where(Host.ready, ~Host.draining, Host.heartbeat_at > time.time() - SILENT_FOR)
+        .where(Host.ready, ~Host.draining, alive())
         .order_by((Host.room - waiting).desc(), Host.id)
         .limit(1)
     )

@@ -20,6 +20,9 @@ from labrun_orchestrator.storage.tables import Lab, Progress, Run
 MAX_KEPT_RUNS = 5000
 _LARGE = 32 * 1024
 
+IS_LATEST = select(Progress.run_id).where(Progress.run_id == Run.id).exists()
+"""Whether a run is its block's latest result."""
+
 _FIRST_IN_LINE = (
     select(func.min((_other := aliased(Run)).number))
     .where(_other.status.in_(OPEN), _other.lab_id == bindparam("lab"))
@@ -92,8 +95,7 @@ class Ledger:
 
     def trim(self, account_id: str) -> None:
         """Keeps an account's stored runs within bounds. A block's latest result goes last."""
-        is_latest = select(Progress.run_id).where(Progress.run_id == Run.id).exists()
-        order = (is_latest.desc(), Run.number.desc())
+        order = (IS_LATEST.desc(), Run.number.desc())
         ranked = (
             select(
                 Run.number,

@@ -6,7 +6,7 @@ from sqlalchemy import delete, func, select, update
 
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.labs.labs import end_open_runs
-from labrun_orchestrator.runs.ledger import MAX_KEPT_RUNS
+from labrun_orchestrator.runs.ledger import IS_LATEST, MAX_KEPT_RUNS
 from labrun_orchestrator.settings import DAY, MB
 from labrun_orchestrator.storage import tables as t
 
@@ -17,11 +17,10 @@ GIVE_UP_ON_HOST = 10 * 60
 
 def forget_the_old(core: Core) -> None:
     now, database = time.time(), core.database
-    is_latest = select(t.Progress.run_id).where(t.Progress.run_id == t.Run.id).exists()
     is_used = select(t.VersionFile.sha256).where(t.VersionFile.sha256 == t.Blob.sha256).exists()
     old = t.Run.created_at < now - core.settings.keep_runs_days * DAY
     for statement in (
-        delete(t.Run).where(old, t.Run.ended_at.is_not(None), ~is_latest),
+        delete(t.Run).where(old, t.Run.ended_at.is_not(None), ~IS_LATEST),
         delete(t.SignIn).where(t.SignIn.expires_at < now),
         delete(t.Token).where(t.Token.expires_at < now),
         delete(t.LabEvent).where(t.LabEvent.at < now - KEEP_LAB_LOG),
