@@ -93,6 +93,7 @@ def test_the_event_stream_resumes_where_it_was_left(regular):
         """sh -c 'trap "" INT TERM; echo ready; sleep 999 & sleep 999'""",
         """sh -c 'trap "exit 1" INT; echo ready; sleep 999'""",
         "echo ready; sleep 999",
+        "sleep 999 & echo ready; sleep 999",
         "echo ready; while :; do :; done",
         "trap '' INT; echo ready; while :; do sleep 999; done",
     ],
@@ -102,8 +103,8 @@ def test_stop_ends_all_of_a_command_and_nothing_else(learner, source):
     run_id = learner.start(f"{source}\ntouch went-on")
     learner.wait_for_text(run_id, "ready")
     assert learner.stop(run_id)["status"] == "stopped"
-    assert "sleep 999" not in processes(learner)
     assert learner.sh("ls") == "numbers.csv\n"
+    assert "sleep 999" not in processes(learner)
     assert learner.cell("print(kept)")["text"] == "kernel\n"
 
 

@@ -52,13 +52,14 @@ class Process:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid, number)
 
-    def kill_session(self, spare: frozenset[int] = frozenset()) -> None:
-        """Kills the processes of this session, also those that fork while we are at it."""
+    def kill_session(self, spare: frozenset[int] = frozenset()) -> set[int]:
+        """Kills this session's processes, also those that fork meanwhile, and says which."""
         doomed: set[int] = set()
         while fresh := {pid for pid in all_pids() - spare - doomed if _session(pid) == self.pid}:
             _signal_all(fresh, signal.SIGSTOP)
             doomed |= fresh
         _signal_all(doomed, signal.SIGKILL)
+        return doomed
 
 
 async def start_piped(
@@ -79,6 +80,11 @@ async def start_piped(
 
 def all_pids() -> frozenset[int]:
     return frozenset(int(name) for name in os.listdir("/proc") if name.isdigit())
+
+
+async def reaped(pids: set[int]) -> None:
+    while pids & all_pids():
+        await asyncio.sleep(0.005)
 
 
 def reap() -> None:

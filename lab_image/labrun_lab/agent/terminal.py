@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from labrun_lab.agent.place import Place
 from labrun_lab.agent.plain_text import PlainText
-from labrun_lab.agent.processes import all_pids
+from labrun_lab.agent.processes import all_pids, reaped
 from labrun_lab.agent.run import Run
 from labrun_lab.agent.screen import Screen
 from labrun_lab.agent.shell import Shell
@@ -145,9 +145,15 @@ class Terminal:
         shell.skip_rest_of_run()
         shell.interrupt()
         await within(1, asyncio.shield(ended))
-        shell.process.kill_session(spare)
+        killed = shell.process.kill_session(spare)
         if not await within(1, asyncio.shield(ended)):
             shell.process.kill_session()
+        elif killed:
+            # bash reports a killed job at its next prompt, or else in the next run's output.
+            await within(2, reaped(killed))
+            async with self._keyboard:
+                if await self._reaches_prompt(shell, 2):
+                    await self._clear_line(shell)
 
     async def _idle_shell(self) -> Shell:
         shell = await self._live_shell()
