@@ -53,6 +53,13 @@ REASONS = LAB_REASONS | {
         "Please try again later."
     ),
     "host_full": N_("All places are taken. Your lab starts by itself when one is free."),
+    "host_busy": N_(
+        "The server's memory is taken at the moment. Your code starts by itself when it is your "
+        "turn."
+    ),
+    "no_room_for_jupyterlab": N_(
+        "The server has no room for JupyterLab at the moment. Please try again in a few minutes."
+    ),
     "host_disk_full": N_(
         "The server is short of disk space, so labs are paused. Your files are safe."
     ),

@@ -1,6 +1,7 @@
 """A class of stand-ins, played through a course's lessons over the installation's own API."""
 
 import asyncio
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -33,15 +34,29 @@ class Results:
     peak_labs: int = 0
     free_before: int = 0
     least_free: int = 0
+    held_when_full: int | None = None
+    """The fewest learners that were at work while others had to wait."""
 
     @property
     def peak_memory(self) -> int:
         return max(0, self.free_before - self.least_free)
 
 
+Steps = list[tuple[str, Block]]
+
+
+def plan(course: StoredCourse, learners: int, *, spread: bool) -> list[Steps]:
+    """Each learner's blocks: the whole course, or spread out, one lesson each."""
+    lessons = [[(key, block) for block in it.blocks] for key, it in course.lessons.items()]
+    ways = [each for each in lessons if each] if spread else []
+    ways = ways or [list(itertools.chain(*lessons))]
+    return list(itertools.islice(itertools.cycle(ways), learners))
+
+
 class Rehearsal:
-    def __init__(self, core: Core, course: StoredCourse, url: str, pause: float) -> None:
-        self.steps = [(key, block) for key, it in course.lessons.items() for block in it.blocks]
+    def __init__(self, core: Core, url: str, pause: float, on_step: Callable[[], None]) -> None:
+        self._on_step = on_step
+        self._tries: Counter[str] = Counter()
         self._core = core
         self._url = url
         self._pause = pause
@@ -49,29 +64,29 @@ class Rehearsal:
         self._done: list[Account] = []
         self._tls = httpx.create_ssl_context()  # Slow to make, so all learners share one.
 
-    async def play(self, learners: int, on_step: Callable[[], None]) -> Results:
+    async def play(self, plans: list[Steps]) -> Results:
         results, accounts = self._results, []
         results.free_before = results.least_free = self._measure()[0]
         try:
-            for _ in range(learners):
+            for _ in plans:
                 accounts.append(self._core.signup.create_stand_in("rehearsal"))
             cookies = [self._cookie(account) for account in accounts]
-            await race(self._play_all(accounts, cookies, on_step), self._watch_memory())
+            await race(self._play_all(accounts, cookies, plans), self._watch_memory())
         finally:
             for account in accounts:
                 self._core.roster.delete(account.id)
         return results
 
     async def _play_all(
-        self, accounts: list[Account], cookies: list[str], on_step: Callable[[], None]
+        self, accounts: list[Account], cookies: list[str], plans: list[Steps]
     ) -> None:
         results, began = self._results, time.monotonic()
         try:
-            await asyncio.gather(*map(self._learn, accounts, cookies, [on_step] * len(accounts)))
+            await asyncio.gather(*map(self._learn, accounts, cookies, plans))
         finally:
             results.seconds = time.monotonic() - began
         for place, count in list(results.failures.items()):
-            if count < results.finished:
+            if count < self._tries[place]:
                 results.faults += [f"{place} failed"] * results.failures.pop(place)
         await asyncio.sleep(3)  # For the hosts' next report.
 
@@ -80,7 +95,7 @@ class Rehearsal:
         name = self._core.installation.cookie_name("session", secure=secure)
         return f"{name}={self._core.sessions.open(account)}"
 
-    async def _learn(self, account: Account, cookie: str, on_step: Callable[[], None]) -> None:
+    async def _learn(self, account: Account, cookie: str, steps: Steps) -> None:
         headers = {"Cookie": cookie}
         if self._url.startswith("http:"):  # Straight to web, under a name that it always accepts.
             headers["Host"] = "localhost"
@@ -88,9 +103,9 @@ class Rehearsal:
             base_url=self._url, headers=headers, timeout=120, verify=self._tls, trust_env=False
         ) as client:
             try:
-                for number, (lesson, block) in enumerate(self.steps):
+                for number, (lesson, block) in enumerate(steps):
                     await self._run(client, lesson, block, first=number == 0)
-                    on_step()
+                    self._on_step()
                     await asyncio.sleep(self._pause)
                 self._results.finished += 1
             except httpx.HTTPError as error:
@@ -99,7 +114,7 @@ class Rehearsal:
 
     async def _run(self, client: httpx.AsyncClient, lesson: str, block: Block, first: bool) -> None:
         began = time.monotonic()
-        source = block.source if block.solution is None else block.solution
+        source = block.solved_source
         asked = {"lesson": lesson, "kind": block.kind, "source": source, "block": block.id}
         run = (await client.post("/api/runs?wait=5", json=asked)).raise_for_status().json()
         while run["status"] in ("queued", "running"):
@@ -111,10 +126,13 @@ class Rehearsal:
             self._results.first_waits.append(took - (run["seconds"] or 0))
         else:
             self._results.block_times.append(took)
+        place = f"{lesson}, line {block.line}"
         if run["status"] == "interrupted" or run["reason"] not in (None, "offline"):
             self._results.faults.append(f"{run['status']}: {run['reason']}")
-        elif run["status"] == "failed" and not block.raises:
-            self._results.failures[f"{lesson}, line {block.line}"] += 1
+            return
+        self._tries[place] += 1
+        if run["status"] == "failed" and not block.raises:
+            self._results.failures[place] += 1
 
     async def _watch_memory(self) -> None:
         """Returns, and so ends the rehearsal, before it harms the server's real learners."""
@@ -127,12 +145,16 @@ class Rehearsal:
         self._results.cut_short = True
 
     def _is_short_of_memory(self) -> bool:
-        least = self._core.settings.memory_reserve_mb * MB * 0.7
+        least = self._core.settings.memory_reserve_mb * MB // 2
         return any(host.report["memory_free"] < least for host in self._core.hosts.serving())
 
     def _make_room(self) -> None:
         """Learners who are done stay, as a class does, unless others wait for their place."""
-        if any(host.report.get("holding_back") for host in self._core.hosts.all()):
+        reports = [host.report for host in self._core.hosts.serving()]
+        if any(report["full"] for report in reports):
+            held = sum(report["capacity"] for report in reports)
+            self._results.held_when_full = min(held, self._results.held_when_full or held)
+        if any(report["full"] or report["disk_low"] for report in reports):
             while self._done:
                 self._core.labs.stop(self._done.pop().id)
 

@@ -1,16 +1,9 @@
 import contextlib
-import time
 
 import pytest
-from labrun_orchestrator.settings import Settings
-from labrun_orchestrator.storage.tables import Lab
-from labrun_worker import capacity
-from sqlalchemy import update
 from support.places import eventually
 from support.servers import Server
 from websockets.exceptions import ConnectionClosed
-
-GB = 2**30
 
 
 @pytest.fixture(scope="module")
@@ -25,43 +18,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def host(server):
-    """Starts the worker again with other settings, and no labs."""
-
-    def configure(**settings):
-        core = server.core()
-        server.kill("worker")
-        core.labs.stop_all()
-        earlier = set(server.containers())
-        server.spawn("worker", "worker", **settings)
-        began = time.time()
-        eventually(
-            lambda: core.hosts.all()[0].task_at > began and not earlier & set(server.containers())
-        )
-        return server
-
-    return configure
-
-
-def last_used(server, learner, seconds_ago):
-    core = server.core()
-    this = update(Lab).filter_by(account_id=core.roster.get(learner.email).id)
-    core.database.change(this.values(active_at=time.time() - seconds_ago))
-
-
-def test_the_defaults_seat_200_in_24_gb_and_starting_labs_hold_their_seats():
-    machine = capacity.Machine(22 * GB, 100 * GB, 50 * GB)
-    empty = capacity.room(Settings(), machine, [])
-    assert empty >= 200
-    assert capacity.room(Settings(), machine, [0] * 10) == empty - 10
-
-
-def test_seats_grow_with_what_many_labs_use_but_not_with_one():
-    def room(*megabytes):
-        machine = capacity.Machine(11 * GB, 100 * GB, 50 * GB)
-        return capacity.room(Settings(), machine, [each * 2**20 for each in megabytes])
-
-    assert room(*[90] * 19, 1000) == 10240 // 90
-    assert room(*[160] * 20) == 10240 // 160
+    return server.start_worker_afresh
 
 
 def test_a_full_host_is_a_queue_in_which_learners_see_their_place(host):
@@ -87,7 +44,7 @@ def test_the_longest_idle_lab_makes_room_but_never_one_used_lately(host):
     for learner, seconds in ((idle, 700), (long_idle, 900), (lately, 500)):
         learner.ok("POST", "/api/lab/start")
         learner.lab_becomes("running")
-        last_used(server, learner, seconds)
+        server.last_used(learner, seconds)
     newcomers[0].sh("true")
     assert [each.lab()["reason"] for each in (long_idle, idle)] == ["made_room", None]
     newcomers[1].sh("true")

@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import time
 from pathlib import Path
 
 import docker
@@ -9,6 +10,8 @@ import httpx
 from labrun_orchestrator import installation
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.storage.tables import Lab
+from sqlalchemy import update
 
 from support.learner import PASSWORD, Learner, new_email
 from support.places import BASICS, LABRUN, environment, eventually, free_port
@@ -162,6 +165,23 @@ class Server(Installation):
         process = self.processes.pop(name)
         process.kill()
         process.wait()
+
+    def start_worker_afresh(self, **settings):
+        """With other settings, and no labs."""
+        core = self.core()
+        self.kill("worker")
+        core.labs.stop_all()
+        earlier = set(self.containers())
+        self.spawn("worker", "worker", **settings)
+        began = time.time()
+        eventually(
+            lambda: core.hosts.all()[0].task_at > began and not earlier & set(self.containers())
+        )
+        return self
+
+    def last_used(self, learner, seconds_ago):
+        this = update(Lab).filter_by(account_id=self.core().roster.get(learner.email).id)
+        self.core().database.change(this.values(active_at=time.time() - seconds_ago))
 
     def _run(self, image, command, variables=None):
         return self.docker.containers.run(

@@ -154,7 +154,7 @@ class Page:
         self._terminal.aim_at(lab, self._lesson)
         for run in open_runs:
             self._follow(run.id)
-        return lab.state not in ("running", "stopped") or packages == "building"
+        return lab.state not in ("running", "stopped") or bool(lab.place) or packages == "building"
 
     def _look(self) -> tuple[LabStatus, list[Run], str | None, list[dict[str, str]]]:
         core, account_id = self._core, self._account.id

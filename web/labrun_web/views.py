@@ -96,7 +96,7 @@ class LabView(BaseModel):
     state: str
     reason: str | None
     message: str | None
-    place: int | None = Field(description="In the queue, counted from 1")
+    place: int | None = Field(description="In the queue for a lab, or for memory; from 1")
     restorable_until: float | None = Field(description="Until when a reset can be undone")
     limits: Limits
 

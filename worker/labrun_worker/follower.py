@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import time
+from dataclasses import dataclass
 
 import structlog
 from labrun_lab.channels import Channel, ChannelClosed, ProtocolError
-from labrun_lab.eventlog import ERROR_ALLOWANCE, MAX_SIZE, EventLog
+from labrun_lab.eventlog import EventLog
 from labrun_lab.waiting import race, within
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.errors import NotFound
@@ -20,23 +21,34 @@ from labrun_worker import reports
 from labrun_worker.link import Link
 from labrun_worker.patience import patiently
 from labrun_worker.preparing import Preparer
+from labrun_worker.seating import Seating
+from labrun_worker.seats import Seat, Turn
 
 _SAVE_SECONDS = 0.5
 _STOP_SECONDS = 45
+_NOTICEABLE_WAIT = 1
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A lab, for as long as one link to it lasts."""
+
+    link: Link
+    preparer: Preparer
+    seat: Seat
+    since: float
 
 
 class Follower:
-    def __init__(
-        self, core: Core, run: Run, link: Link, preparer: Preparer, *, resumed: bool
-    ) -> None:
-        """`resumed`: it was claimed before this link was made, so the agent may have it."""
-        self._resumed = resumed
+    def __init__(self, core: Core, seating: Seating, run: Run, lab: Connection) -> None:
         self.run = run
         self.log = EventLog()
         self.stop_wanted = asyncio.Event()
         self._core = core
-        self._link = link
-        self._preparer = preparer
+        self._seating = seating
+        self._lab = lab
+        self._turn: Turn | None = None
+        self._handed_over = asyncio.Event()
         self._channel: Channel | None = None
         self._block: Block | None = None
         self._ending: Ending | None = None
@@ -56,6 +68,7 @@ class Follower:
                     await within(5, self._channel.send_json({"stored": True}))
             return more
         finally:
+            self._end_turn()
             if self._channel:
                 self._channel.close()
 
@@ -76,22 +89,51 @@ class Follower:
             return
         lesson = course.lesson(self.run.lesson)
         self._block = block = lesson.content.block(self.run.block)
-        if self._resumed and (await self._link.call("has_run", id=self.run.id)).get("known"):
-            self._channel = await self._link.open("run", id=self.run.id)
-        self._channel = channel = self._channel or await self._link.open(
-            "run",
-            id=self.run.id,
-            kind=self.run.kind,
-            source=self.run.source,
-            check=block.check if block else None,
-            place=await self._preparer.place(lesson, self.run.language),
-        )
-        await race(self._listen(channel), self._announce_if_slow())
+        link = self._lab.link
+        # Claimed before this link was made, it may be with the agent already.
+        resumed = (self.run.started_at or 0) < self._lab.since
+        if resumed and (await link.call("has_run", id=self.run.id)).get("known"):
+            self._channel = await link.open("run", id=self.run.id)
+        else:
+            await self._wait_for_memory()
+            self._channel = await link.open(
+                "run",
+                id=self.run.id,
+                kind=self.run.kind,
+                source=self.run.source,
+                check=block.check if block else None,
+                place=await self._lab.preparer.place(lesson, self.run.language),
+            )
+        self._handed_over.set()
+        await race(self._listen(self._channel), self._announce_if_slow())
+
+    async def _wait_for_memory(self) -> None:
+        need = self._seating.need(self.run.lesson, self.run.version_id)
+        self._turn = turn = self._seating.ask(self._lab.seat, need, self.run.started_at)
+        if not turn.granted.is_set():
+            await race(turn.granted.wait(), self._give_up_other_lessons(turn))
+        if time.time() - (self.run.started_at or 0) > _NOTICEABLE_WAIT:
+            self.run.started_at = time.time()  # Waiting counts toward no time limit.
+            await patiently(self._core.ledger.restart_clock, self.run)
+
+    async def _give_up_other_lessons(self, turn: Turn) -> None:
+        """Or a class that fills the host could never move on to its next lesson."""
+        while True:
+            await asyncio.sleep(_NOTICEABLE_WAIT)
+            if turn.needs_larger_seat and not self._seating.due_for_trial():
+                break
+        await self._lab.link.call("end_other_kernels", lesson=self.run.lesson)
+        turn.seat.leave_lessons((await reports.status(self._lab.link)).memory)
+        await asyncio.Future()
+
+    def _end_turn(self) -> None:
+        if self._turn:
+            self._seating.end(self._turn)
+            self._turn = None
 
     async def _listen(self, channel: Channel) -> None:
         while True:
-            raw = await channel.receive(MAX_SIZE + 2 * ERROR_ALLOWANCE)
-            message = reports.parse(reports.RUN_MESSAGE, raw)
+            message = await reports.run_message(channel)
             if isinstance(message, reports.End):
                 self._ending = self._ending_of(message)
                 return
@@ -99,6 +141,7 @@ class Follower:
                 self.log.add(message.model_dump(), message.n)
                 if isinstance(message, reports.Prompt):
                     self._save_now.set()
+                    self._end_turn()  # Others must not wait for one learner's answer.
 
     async def _announce_if_slow(self) -> None:
         """A run that ends at once is announced once, when it has."""
@@ -108,10 +151,13 @@ class Follower:
 
     async def _enforce_deadline(self) -> None:
         """The deadline is ours: neither Celery's thread pool nor the agent can be relied on."""
-        deadline = (self.run.started_at or 0) + self._core.settings.run_seconds
-        if not await within(max(0.01, deadline - time.time()), self.stop_wanted.wait()):
-            self._out_of_time = True
-        if self._channel is None and not await within(2, self._handed_over()):
+        while not await within(max(2, self._seconds_left()), self.stop_wanted.wait()):
+            if self._seconds_left() <= 0:
+                self._out_of_time = True
+                break
+        if self._waits_for_memory():
+            return
+        if not await within(2, self._handed_over.wait()):
             if self._out_of_time:
                 self._ending = Ending("interrupted", reason="time_limit")
             return  # It is still waiting for the course's packages.
@@ -120,9 +166,12 @@ class Follower:
         await asyncio.sleep(_STOP_SECONDS)
         raise ProtocolError("a run was not stopped")
 
-    async def _handed_over(self) -> None:
-        while self._channel is None:
-            await asyncio.sleep(0.01)
+    def _waits_for_memory(self) -> bool:
+        return self._turn is not None and not self._turn.granted.is_set()
+
+    def _seconds_left(self) -> float:
+        spent = 0 if self._waits_for_memory() else time.time() - (self.run.started_at or 0)
+        return self._core.settings.run_seconds - spent
 
     async def _keep_saving(self) -> None:
         saved = self.log.last

@@ -17,19 +17,24 @@ from labrun_lab.channels import (
     Json,
     ProtocolError,
 )
-from labrun_lab.waiting import race
+from labrun_lab.waiting import race, within
 from labrun_orchestrator.errors import NotFound, SetupError
 from labrun_orchestrator.gateway import authorization
+from labrun_orchestrator.settings import MB
 from pydantic_core import to_json
 from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
-from labrun_worker.launch import HostParts, Launch
+from labrun_worker.host_parts import HostParts
+from labrun_worker.launch import Launch
 from labrun_worker.patience import patiently
+from labrun_worker.seats import JUPYTERLAB, Need
 from labrun_worker.supervisor import Supervisor
 
 _MAX_CONNECTIONS_PER_LAB = 128
+_JUPYTERLAB_WITH_A_KERNEL = 250 * MB
+_JUPYTERLAB_PATIENCE = 10
 
 
 class GatewayServer:
@@ -38,6 +43,7 @@ class GatewayServer:
         self._supervisor = supervisor
         self._expected = authorization(parts.core.installation).encode()
         self._connections: collections.Counter[str] = collections.Counter()
+        self._jupyterlab = Need(JUPYTERLAB, lasting=_JUPYTERLAB_WITH_A_KERNEL, measured=True)
 
     async def start(self) -> Server:
         settings = self._parts.core.settings
@@ -115,6 +121,8 @@ class GatewayServer:
             await asyncio.sleep(0.01)
         else:
             raise Declined("lab_not_running")
+        if op == "jupyterlab":
+            await self._seat_for_jupyterlab(launch)
         if "version" in request:
             course = await patiently(self._parts.core.catalogue.version, request.pop("version"))
             await lab.preparer.deliver(course)
@@ -123,6 +131,14 @@ class GatewayServer:
                 request["place"] = await lab.preparer.place(lesson, request["language"])
         with await lab.link.open(op, **request) as channel:
             await _bridge(connection, channel, launch.touch if op == "terminal" else None)
+
+    async def _seat_for_jupyterlab(self, launch: Launch) -> None:
+        turn = self._parts.seating.ask(launch.seat, self._jupyterlab)
+        try:
+            if not await within(_JUPYTERLAB_PATIENCE, turn.granted.wait()):
+                raise Declined("no_room_for_jupyterlab")
+        finally:
+            self._parts.seating.end(turn)
 
     async def _export(self, connection: ServerConnection, request: Json) -> None:
         """The lab stands still while its home is copied, and runs on while the copy is sent."""

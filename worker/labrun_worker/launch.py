@@ -4,25 +4,22 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
 
 import structlog
 from labrun_lab.channels import ChannelClosed, ProtocolError
 from labrun_lab.waiting import race, within
-from labrun_orchestrator.core import Core
-from labrun_orchestrator.engine import specifications
-from labrun_orchestrator.engine.engine import Engine, EngineError
+from labrun_orchestrator.engine.engine import EngineError
 from labrun_orchestrator.storage.tables import Run
 
 from labrun_worker import reports
-from labrun_worker.blobs import Blobs
-from labrun_worker.follower import Follower
-from labrun_worker.keeper import Keeper
-from labrun_worker.lab_rows import Admission, LabRows, run_reason
-from labrun_worker.link import LAB_BYTES_PER_SECOND, Link
-from labrun_worker.packages import Packages
-from labrun_worker.patience import Background, patiently
+from labrun_worker.follower import Connection
+from labrun_worker.followers import Followers
+from labrun_worker.host_parts import HostParts
+from labrun_worker.lab_rows import Admission, run_reason
+from labrun_worker.link import Link
+from labrun_worker.patience import patiently
 from labrun_worker.preparing import Preparer
+from labrun_worker.seats import Seat
 
 _STATUS_SECONDS = 10
 _SILENT_SECONDS = 180
@@ -30,29 +27,10 @@ _BUSY_CPU = 0.05
 _MAX_LOG = 16 * 1024
 
 
-@dataclass(frozen=True)
-class HostParts:
-    """What all launches on a host share."""
-
-    core: Core
-    engine: Engine
-    keeper: Keeper
-    packages: Packages
-    blobs: Blobs
-    rows: LabRows
-    image: str
-
-
-@dataclass(frozen=True)
-class Connection:
-    link: Link
-    preparer: Preparer
-    since: float
-
-
 class Launch:
-    def __init__(self, parts: HostParts, lab_id: str, launch_id: str) -> None:
-        self.lab_id = lab_id
+    def __init__(self, parts: HostParts, seat: Seat, launch_id: str) -> None:
+        self.lab_id = seat.lab_id
+        self.seat = seat
         self.id = launch_id
         self.container = parts.engine.name("lab", launch_id)
         self.connection: Connection | None = None
@@ -60,17 +38,15 @@ class Launch:
         self.ending = asyncio.Event()
         self.status = reports.Status()
         self.busy_at = 0.0
-        self.followers: dict[str, Follower] = {}
+        self.followers = Followers(parts, self._after_run)
         self.agent_log = ""
         self._pause = asyncio.Lock()
         self._end_reason: str | None = None
         self._loop = asyncio.get_running_loop()
         self._parts = parts
         self._admission: Admission | None = None
-        self._following: dict[str, asyncio.Task[None]] = {}
-        self._background = Background()
-        self._fault: ProtocolError | None = None
-        self._log = structlog.get_logger(lab_id=lab_id)
+        self._has_run = asyncio.Event()
+        self._log = structlog.get_logger(lab_id=seat.lab_id)
 
     async def live(self, admission: Admission | None, on_started: Callable[[], None]) -> bool:
         """Says whether it got to run. Without an admission, it takes over an earlier worker's."""
@@ -83,8 +59,8 @@ class Launch:
             on_started()
             while link:
                 await self._serve(link)
-                if self._fault:
-                    raise self._fault
+                if fault := await link.lost():
+                    raise fault
                 link = await self._attach_again()
         except ProtocolError as broken:
             state, reason = "stopped", "lab_failed"
@@ -125,23 +101,13 @@ class Launch:
         parts = self._parts
         home, limits = admission.home_id, admission.limits
         async with parts.keeper.lend(home, limits.home_mb, create=not admission.home_made) as mount:
-            lab = specifications.lab(
-                parts.image,
-                limits,
-                mount,
-                parts.engine.name("packages"),
-                parts.core.settings.runtime,
-            )
+            lab = parts.lab_specification(limits, mount)
             await asyncio.to_thread(parts.engine.start, self.container, "lab", lab)
-        link = await self._attach()
+        link = await parts.attach(self.container, self._on_agent_log)
         if await patiently(parts.rows.mark_running, self.lab_id, admission):
             return link
         link.close()
         return None
-
-    async def _attach(self) -> Link:
-        socket = self._parts.engine.socket
-        return await Link.attach(socket, self.container, self._on_agent_log, LAB_BYTES_PER_SECOND)
 
     async def _attach_again(self) -> Link | None:
         """A link can break while its lab lives on: the worker or the engine was restarted."""
@@ -150,24 +116,18 @@ class Launch:
         ):
             await patiently(self._parts.engine.resume, self.container)  # From a cut-off backup.
             with contextlib.suppress(OSError):
-                return await self._attach()
+                return await self._parts.attach(self.container, self._on_agent_log)
         return None
 
     async def _serve(self, link: Link) -> None:
-        preparer = Preparer(
-            link, self._parts.core.catalogue, self._parts.blobs, self._parts.packages
-        )
-        self.connection = Connection(link, preparer, time.time())
+        preparer = self._parts.preparer(link)
+        self.connection = Connection(link, preparer, self.seat, time.time())
         try:
             await race(self._watch(link, preparer), link.lost(), self.ending.wait())
         finally:
             self.connection = None
             link.close()
-            self._fault = self._fault or await link.lost()
-            for following in self._following.values():
-                following.cancel()
-            await asyncio.gather(*self._following.values(), return_exceptions=True)
-            self._following.clear()
+            await self.followers.let_go()
 
     async def _watch(self, link: Link, preparer: Preparer) -> None:
         await patiently(self.dispatch)
@@ -181,66 +141,39 @@ class Launch:
             with contextlib.suppress(ChannelClosed):
                 if await within(_STATUS_SECONDS, self._ask_status(link)) or self._pause.locked():
                     heard = time.monotonic()
-            await asyncio.sleep(pause)
+            await asyncio.sleep(min(pause, 1))
+            # Memory that a run has taken counts twice until we hear of it.
+            await within(pause - 1, self._has_run.wait())
+            self._has_run.clear()
         raise ProtocolError("the agent does not answer")
 
     async def _ask_status(self, link: Link) -> None:
-        with await link.open("status") as channel:
-            self.status = reports.parse(reports.STATUS, await channel.receive())
+        self.status = await reports.status(link)
+        self.seat.used = self.status.memory
         if self.status.working or self.status.cpu > _BUSY_CPU:
             self.touch()
 
     def _follow_all(self, runs: list[Run]) -> None:
-        if (connection := self.connection) is None:
-            return
-        for run in runs:
-            if run.id not in self._following:
-                follower = Follower(
-                    self._parts.core,
-                    run,
-                    connection.link,
-                    connection.preparer,
-                    resumed=(run.started_at or 0) < connection.since,
-                )
-                if earlier := self.followers.get(run.id):
-                    earlier.log.end()  # Its link broke. Its viewers move on to the new one.
-                self.followers[run.id] = follower
-                self._following[run.id] = self._background.start(self._follow(follower, connection))
-            if run.stop_wanted:
-                self.followers[run.id].stop_wanted.set()
+        if self.connection:
+            for run in runs:
+                self.followers.follow(run, self.connection)
 
-    async def _follow(self, follower: Follower, connection: Connection) -> None:
-        run_id, more = follower.run.id, False
-        try:
-            more = await follower.follow()
-            del self.followers[run_id]
-        except (ChannelClosed, ProtocolError) as error:
-            if str(error) == "already_stored":  # Two dispatches crossed.
-                await follower.interrupt("lab_failed")
-                del self.followers[run_id]
-            elif not connection.link.is_lost:
-                self._fault = ProtocolError(str(error))
-                connection.link.close()
-        except Exception:
-            self._log.exception("a run could not be followed", run_id=run_id)
-            await follower.interrupt("lab_failed")
-            del self.followers[run_id]
-        finally:
-            del self._following[run_id]
+    async def _after_run(self, others_wait: bool) -> None:
         self.touch()
-        if more:
+        self._has_run.set()
+        if others_wait:
             await patiently(self.dispatch)
 
     async def _see_off(self, state: str, reason: str) -> None:
         rows = self._parts.rows
         await patiently(self._parts.engine.remove, self.container)
         reason = self._end_reason or reason
-        for follower in self.followers.values():
-            await follower.interrupt(run_reason(reason))
+        await self.followers.interrupt(run_reason(reason))
         if self.agent_log:
             await patiently(rows.log, self.lab_id, self.agent_log)
         await patiently(rows.mark_ended, self.lab_id, self.id, state, reason)
-        self._log.info("lab ended", reason=reason)
+        asked = self.ending.is_set() and not self._end_reason
+        self._log.info("lab ended", reason="asked" if asked else reason)
 
     def _on_agent_log(self, text: str) -> None:
         self.agent_log = (self.agent_log + text)[-_MAX_LOG:]

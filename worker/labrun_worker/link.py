@@ -44,6 +44,7 @@ class Link:
         self._channels = Channels(self._write)
         self._numbers = itertools.count(1)
         self._greeted = asyncio.Event()
+        self._fault: ProtocolError | None = None
         self._nonce = secrets.token_bytes(12)
         self._reading = asyncio.create_task(self._read())
 
@@ -82,10 +83,17 @@ class Link:
 
     async def lost(self) -> ProtocolError | None:
         """Waits for the end, and gives the rule that was broken, if that was the cause."""
-        return await asyncio.shield(self._reading)
+        broken = await asyncio.shield(self._reading)
+        return self._fault or broken
 
     def close(self) -> None:
         self._writer.transport.abort()
+
+    def break_off(self, fault: ProtocolError) -> None:
+        """For a broken rule. Once the link is lost, faults are only the echo of that."""
+        if not self.is_lost:
+            self._fault = fault
+            self.close()
 
     async def open(self, op: str, **request: Any) -> Channel:
         if self.is_lost:

@@ -2,8 +2,11 @@
 
 from typing import Annotated, Literal, TypeVar
 
-from labrun_lab.channels import ProtocolError
+from labrun_lab.channels import Channel, ProtocolError
+from labrun_lab.eventlog import ERROR_ALLOWANCE, MAX_SIZE
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from labrun_worker.link import Link
 
 T = TypeVar("T")
 
@@ -88,13 +91,22 @@ class End(BaseModel):
 
 
 RunMessage = Stream | Output | Update | Prompt | Mark | End
-RUN_MESSAGE: TypeAdapter[RunMessage] = TypeAdapter(
+_RUN_MESSAGE: TypeAdapter[RunMessage] = TypeAdapter(
     Annotated[RunMessage, Field(discriminator="type")]
 )
-STATUS = TypeAdapter(Status)
+_STATUS = TypeAdapter(Status)
 
 
-def parse(shape: TypeAdapter[T], message: bytes) -> T:
+async def run_message(channel: Channel) -> RunMessage:
+    return _parse(_RUN_MESSAGE, await channel.receive(MAX_SIZE + 2 * ERROR_ALLOWANCE))
+
+
+async def status(link: Link) -> Status:
+    with await link.open("status") as channel:
+        return _parse(_STATUS, await channel.receive())
+
+
+def _parse(shape: TypeAdapter[T], message: bytes) -> T:
     try:
         return shape.validate_json(message)
     except ValidationError as error:

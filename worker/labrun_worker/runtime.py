@@ -15,13 +15,15 @@ from rich.console import Console
 
 from labrun_worker.blobs import Blobs
 from labrun_worker.gateway import GatewayServer
+from labrun_worker.host_parts import HostParts
 from labrun_worker.keeper import Keeper
 from labrun_worker.lab_rows import LabRows
-from labrun_worker.launch import HostParts
 from labrun_worker.packages import Packages
 from labrun_worker.patience import Background, every
 from labrun_worker.schedule import Schedule
+from labrun_worker.seating import Seating
 from labrun_worker.supervisor import Supervisor
+from labrun_worker.trials import Trials
 from labrun_worker.upkeep import Upkeep
 
 
@@ -40,9 +42,8 @@ class Runtime:
             )
         image = ensure_image(engine, core.settings, self._say)
         keeper, packages = Keeper(core.settings, engine), Packages(core, engine, image)
-        self._parts = HostParts(
-            core, engine, keeper, packages, Blobs(core.catalogue), LabRows(core), image
-        )
+        blobs, rows, seating = Blobs(core.catalogue), LabRows(core), Seating(core.settings)
+        self._parts = HostParts(core, engine, keeper, packages, blobs, rows, seating, image)
         self._supervisor = Supervisor(self._parts)
 
     def start(self) -> None:
@@ -75,13 +76,15 @@ class Runtime:
         port = next(iter(server.sockets)).getsockname()[1]
         address = settings.worker_address or f"{settings.worker_bind}:{port}"
         self._upkeep = upkeep = Upkeep(self._parts, supervisor, address)
-        schedule = Schedule(self._core)
+        schedule, trials = Schedule(self._core), Trials(self._parts)
+        await trials.clear_away()
         await supervisor.measure()
         await upkeep.heartbeat()
         self._say(f"This host has room for about {max(0, supervisor.room)} labs at a time.")
         for seconds, job in (
             (0, supervisor.tend),
             (0.5, supervisor.measure),
+            (0.5, trials.try_what_is_due),
             (2, upkeep.heartbeat),
             (2, upkeep.ask_for_proof),
             (2, upkeep.send_again),

@@ -7,9 +7,11 @@ import time
 from labrun_lab.waiting import within
 
 from labrun_worker import capacity
+from labrun_worker.host_parts import HostParts
 from labrun_worker.lab_rows import Admission, LabRow
-from labrun_worker.launch import HostParts, Launch
+from labrun_worker.launch import Launch
 from labrun_worker.patience import OUTAGES, Background
+from labrun_worker.seats import FIRST_SEAT
 
 _ROOM_LEFT_BY_SPARES = 1
 _SPARE_PAUSE = 1.0
@@ -26,6 +28,7 @@ class Supervisor:
         self._parts = parts
         self._settings = parts.core.settings
         self._rows = parts.rows
+        self._seating = parts.seating
         self._woken = asyncio.Event()
         self._background = Background()
         self._next_spare_at = 0.0
@@ -35,8 +38,13 @@ class Supervisor:
     def room(self) -> int:
         if self.machine is None or not capacity.disk_admits(self._settings, self.machine):
             return 0
-        memories = (launch.status.memory for launch in self.launches.values())
-        return capacity.room(self._settings, self.machine, memories)
+        return self._seating.room
+
+    @property
+    def full(self) -> bool:
+        """Whether somebody waits for another learner to leave."""
+        wanting = self.holding_back == "host_full" or self._seating.unseated > 0
+        return wanting and not self._seating.due_for_trial()
 
     @property
     def spares(self) -> int:
@@ -52,6 +60,7 @@ class Supervisor:
         except BaseException:
             self.machine = None
             raise
+        self._seating.update(self.machine.memory_free)
         if capacity.disk_at_floor(self._settings, self.machine):
             # A home whose file cannot grow loses writes. Stopped now, each is unmounted cleanly.
             for launch in self.launches.values():
@@ -62,16 +71,18 @@ class Supervisor:
         self._woken.clear()
         rows = await asyncio.to_thread(self._rows.wanted)
         queued = [row for row in rows if row.state == "queued"]
-        self.queued = len(queued)
+        self.queued = len(queued) + self._seating.unseated
         claimed = self._spares & {row.id for row in rows if row.account_id}
         self._spares = {row.id for row in rows if row.account_id is None}
         if claimed or any(row.account_id for row in queued):
             self._next_spare_at = time.monotonic() + _SPARE_PAUSE
         self._match_launches([row for row in rows if row.state != "queued"])
+        for lab_id in self._seating.waiting_labs():
+            self.launches[lab_id].touch()  # Whoever waits for a turn is not idle.
         running = [row for row in rows if row.state == "running" and row.id in self.launches]
         await self._stop_unused(running)
         await self._admit(queued, running)
-        if self.room < 0 and not queued:  # Its labs have grown since they were admitted.
+        if self.room < 0 and not queued:  # Its labs have grown, or wait to.
             await self._make_room(-self.room, running)
         await self._keep_spares(queued, running)
 
@@ -80,7 +91,7 @@ class Supervisor:
         for row in rows:
             if row.id not in self.launches:
                 launch = self._launch(row, row.launch_id, None)
-                launch.status.memory = capacity.SEAT  # What it uses is in the measurement already.
+                launch.seat.used = FIRST_SEAT  # What it uses is in the measurement already.
                 if row.state == "starting":  # Its start was cut short, so it begins anew.
                     launch.end()
         for launch in self.launches.values():
@@ -122,6 +133,8 @@ class Supervisor:
 
     async def _make_room(self, waiting: int, running: list[LabRow]) -> None:
         """Spares go first, then whoever has been idle longest."""
+        if self._seating.due_for_trial():
+            return  # The host may only seem full.
         leaving = sum(launch.ending.is_set() for launch in self.launches.values())
         candidates = [
             row
@@ -155,17 +168,18 @@ class Supervisor:
         self.wake()
 
     def _launch(self, row: LabRow, launch_id: str, admission: Admission | None) -> Launch:
-        launch = Launch(self._parts, row.id, launch_id)
+        launch = Launch(self._parts, self._seating.take(row.id), launch_id)
         self.launches[row.id] = launch
 
         async def live() -> None:
             try:
                 if not await launch.live(admission, self.wake):
                     self._next_spare_at = time.monotonic() + _SPARE_PAUSE_AFTER_FAILURE
-                if self.holding_back:  # Or a second lab would make room for the same learner.
+                if self.queued:  # Or a second lab would make room for the same learner.
                     with contextlib.suppress(*OUTAGES):
                         await self.measure()
             finally:
+                self._seating.leave(launch.seat)
                 del self.launches[row.id]
             self.wake()
 

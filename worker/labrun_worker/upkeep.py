@@ -10,7 +10,8 @@ from labrun_orchestrator.storage.tables import Home, Host
 from sqlalchemy import ColumnElement, delete, select, update
 
 from labrun_worker import capacity
-from labrun_worker.launch import HostParts, Launch
+from labrun_worker.host_parts import HostParts
+from labrun_worker.launch import Launch
 from labrun_worker.supervisor import Supervisor
 
 log = structlog.get_logger()
@@ -25,17 +26,22 @@ class Upkeep:
         self._host_id = parts.core.installation.host_id
         self._began = time.time()
         self._unknown_homes: set[str] = set()
+        self._line: set[str] = set()
 
     async def heartbeat(self) -> None:
         supervisor, machine = self._supervisor, self._supervisor.machine
+        seating = self._parts.seating
         labs = len(supervisor.launches) - supervisor.spares
         room = supervisor.room + supervisor.spares
         disk_low = machine is not None and not capacity.disk_admits(self._core.settings, machine)
+        line = seating.waiting_labs(longer_than=1)
         report = (vars(machine) if machine else {}) | {
             "labs": labs,
             "queued": supervisor.queued,
-            "capacity": labs + max(0, room),
+            "capacity": labs - seating.unseated + max(0, room),
             "holding_back": supervisor.holding_back,
+            "full": supervisor.full,
+            "line": line,
             "disk_low": disk_low,
             "unknown_homes": len(self._unknown_homes),
         }
@@ -50,6 +56,9 @@ class Upkeep:
         if machine:  # A host whose engine is away is as dead to its learners as one that is off.
             host.heartbeat_at = time.time()
         supervisor.draining = await asyncio.to_thread(self._save, host)
+        for lab_id in set(line) - self._line:
+            await asyncio.to_thread(self._parts.rows.announce, lab_id)
+        self._line = set(line)
         if machine and not supervisor.draining:
             await asyncio.to_thread(self._parts.rows.adopt_homeless)
 

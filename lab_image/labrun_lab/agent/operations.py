@@ -26,6 +26,7 @@ class Agent:
             "free_terminal": self.free_terminal,
             "warm": self.warm,
             "end_kernel": self.end_kernel,
+            "end_other_kernels": self.end_other_kernels,
             "complete": self.complete,
             "deliver": files.deliver,
             "list": files.list_folder,
@@ -84,6 +85,10 @@ class Agent:
         place = Place(**request["place"])
         self._workbench.end_kernel(place)
         self._workbench.spare_kernel(place)
+        return {}
+
+    async def end_other_kernels(self, _: Channel, request: Json) -> Json:
+        await self._workbench.end_idle_kernels(but=request["lesson"])
         return {}
 
     async def complete(self, channel: Channel, request: Json) -> None:

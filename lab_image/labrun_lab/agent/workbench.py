@@ -64,6 +64,12 @@ class Workbench:
         if kernel := self._kernels.pop(place.lesson, None):
             kernel.close(on_request=True)
 
+    async def end_idle_kernels(self, but: str) -> None:
+        for lesson, kernel in list(self._kernels.items()):
+            if lesson != but and kernel.disposable:
+                kernel.close()
+                await kernel.process.wait()
+
 
 def _longest_unused(tools: Mapping[str, Tool], refusal: str) -> str:
     idle = [lesson for lesson, tool in tools.items() if tool.disposable]

@@ -2,12 +2,12 @@ import asyncio
 import shutil
 
 from labrun_lab.channels import Operation, serve
-from labrun_lab.keeper import homes
+from labrun_lab.keeper import homes, machine
 
 _OPERATIONS: dict[str, Operation] = {
     "lend": homes.lend,
     "delete": homes.delete,
-    "measure": homes.measure,
+    "measure": machine.measure,
     "list_homes": homes.list_homes,
     "export": homes.export,
     "import": homes.take_in,

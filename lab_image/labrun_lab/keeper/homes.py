@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import fcntl
 import os
-import shutil
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -117,18 +116,6 @@ async def delete(_: Channel, request: Json) -> Json:
     if path := _find(request["home"]):
         await _call("rm", "-rf", path)
     return {}
-
-
-async def measure(_: Channel, request: Json) -> Json:
-    """The engine's machine, which under Docker Desktop is not the worker's."""
-    lines = Path("/proc/meminfo").read_text().splitlines()
-    memory = {line.split(":")[0]: int(line.split()[1]) * 1024 for line in lines}
-    disk = shutil.disk_usage(HOMES)
-    return {
-        "memory_free": memory["MemAvailable"],
-        "disk_total": disk.total,
-        "disk_free": disk.free,
-    }
 
 
 async def list_homes(_: Channel, request: Json) -> Json:

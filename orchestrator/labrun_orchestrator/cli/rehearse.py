@@ -13,7 +13,7 @@ from rich.progress import Progress
 from labrun_orchestrator.admin.actions import Administration
 from labrun_orchestrator.cli.terminal import ACTOR, DataDir, connect, say
 from labrun_orchestrator.errors import NotFound, SetupError
-from labrun_orchestrator.rehearsal import Rehearsal, Results
+from labrun_orchestrator.rehearsal import Rehearsal, Results, plan
 from labrun_orchestrator.settings import MB
 
 app = typer.Typer()
@@ -24,6 +24,7 @@ def rehearse(
     course: Annotated[str, typer.Argument(help="A published course's name, or its folder.")],
     learners: Annotated[int, typer.Option(min=1, max=2000)] = 30,
     pause: Annotated[float, typer.Option(min=0, help="Seconds between a learner's blocks.")] = 0,
+    spread: Annotated[bool, typer.Option("--spread", help="One lesson for each learner.")] = False,
     url: Annotated[str | None, typer.Option(show_default="this machine's web process")] = None,
     data_dir: DataDir = None,
 ) -> None:
@@ -36,11 +37,11 @@ def rehearse(
     if not (hosts := core.hosts.serving()):
         raise SetupError("No worker is ready. Start labrun, then rehearse.")
     url = url or core.database.option("web").get("url", core.settings.url)
-    rehearsal = Rehearsal(core, stored, url, pause)
+    plans = plan(stored, learners, spread=spread)
     Administration(core, ACTOR).record("rehearse", f"{stored.name}: {learners} learners")
     with Progress(console=Console(stderr=True)) as bar:
-        task = bar.add_task(f"{learners} learners", total=learners * len(rehearsal.steps))
-        results = asyncio.run(rehearsal.play(learners, lambda: bar.advance(task)))
+        task = bar.add_task(f"{learners} learners", total=sum(map(len, plans)))
+        results = asyncio.run(Rehearsal(core, url, pause, lambda: bar.advance(task)).play(plans))
     _report(results, learners)
     if results.cut_short:
         raise SetupError(
@@ -49,7 +50,10 @@ def rehearse(
         )
     others = sum(host.report["labs"] for host in hosts)
     seats = sum(host.report["capacity"] for host in hosts)
-    if (played := results.peak_labs - others) > 0 and results.peak_memory:
+    if results.held_when_full is not None:
+        say(f"Peak memory: {results.peak_memory // MB} MB")
+        say(f"This set-up was full with {results.held_when_full} learners, and the others waited.")
+    elif (played := results.peak_labs - others) > 0 and results.peak_memory:
         each = results.peak_memory / played
         usable = results.free_before - len(hosts) * core.settings.memory_reserve_mb * MB
         say(f"Peak memory: {results.peak_memory // MB} MB, or {each / MB:.0f} MB a learner")

@@ -41,7 +41,7 @@ def _run_lesson(
     file, excuse = lesson.content.file, None
     for block in lesson.content.blocks:
         progress(f"{file}:{block.line}")
-        source = block.source if block.solution is None else block.solution
+        source = block.solved_source
         if len(source) > MAX_SOURCE:
             message = f"the block has more than {MAX_SOURCE} characters, and cannot be run"
             yield Problem(severity="error", file=file, line=block.line, message=message)

@@ -80,6 +80,11 @@ def lab(
     }
 
 
+def trial(lab: dict[str, Any]) -> dict[str, Any]:
+    """A lab that runs only the author's code. A class may wait for it, so it goes first."""
+    return lab | {"HostConfig": lab["HostConfig"] | {"CpuShares": 1024}}
+
+
 def home_mount(path: str, kind: str, labels: dict[str, str]) -> dict[str, Any]:
     """A nameless volume, which goes with its container. The home behind it stays."""
     if kind == "ext4":

@@ -74,6 +74,10 @@ class Labs:
                     Lab.queued_at <= lab.queued_at,
                 )
                 place = session.scalar(ahead)
+            elif (
+                host and lab.state == "running" and lab.id in (line := host.report.get("line", []))
+            ):
+                reason, place = "host_busy", line.index(lab.id) + 1
         address = host.address if host else None
         return LabStatus(lab.state, reason, place, lab.id, lab.launch_id, address, kept_until)
 

@@ -50,6 +50,10 @@ class Block(BaseModel):
     context: str = ""
     """A digest of the prose above, which tells blocks with the same source apart."""
 
+    @property
+    def solved_source(self) -> str:
+        return self.source if self.solution is None else self.solution
+
 
 class Blank(BaseModel):
     id: str

@@ -70,6 +70,9 @@ class Ledger:
     def announce(self, run: Run) -> None:
         self._bus.wake(run.account_id, "run", run.id)
 
+    def restart_clock(self, run: Run) -> None:
+        self._database.change(update(Run).filter_by(id=run.id).values(started_at=run.started_at))
+
     def save_so_far(self, run: Run, events: list[Event]) -> None:
         unfinished = update(Run).filter_by(id=run.id, status="running")
         self._database.change(unfinished.values(events=transcript.pack(events)))

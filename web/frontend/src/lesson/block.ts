@@ -13,7 +13,7 @@ import {
 } from "./messages";
 import { Outputs } from "./outputs";
 import { page, text } from "./page";
-import { promptForm, remarksOn, teachersNote, terminalPrompt } from "./remarks";
+import { promptForm, remark, remarksOn, teachersNote, terminalPrompt } from "./remarks";
 import { flush, save } from "./saving";
 
 /** What a block needs of the page around it. */
@@ -39,6 +39,9 @@ export class Block {
   passed = false;
   private shown?: RunName;
   private status?: Run["status"];
+  /** A run that has shown nothing yet, and so may be waiting for its turn on a full server. */
+  private silentRun?: Run;
+  private inLine = false;
   private submitting = false;
   private ticker = 0;
   private waiters: (() => void)[] = [];
@@ -112,6 +115,8 @@ export class Block {
     if (!this.turnTo(run)) return;
     const fresh = events.filter((event) => this.outputs.add(event)).at(-1);
     if (!fresh || !this.isRunning) return;
+    this.showInLine(null);
+    this.silentRun = undefined;
     if (fresh.type !== "prompt") this.remarks.replaceChildren();
     else if (this.kind === "command") this.remarks.replaceChildren(terminalPrompt(this));
     else {
@@ -124,6 +129,8 @@ export class Block {
     if (!this.turnTo(run) || run.status === this.status) return;
     this.status = this.element.dataset.status = run.status;
     const meant = run.status === "failed" && !run.reason && "raises" in this.element.dataset;
+    this.silentRun = run.status === "running" ? run : undefined;
+    this.inLine = false;
     this.showState(run, meant);
     this.showButtons();
     if (this.isRunning) return;
@@ -132,6 +139,14 @@ export class Block {
     this.remarks.replaceChildren(...remarksOn(this, run, meant ? null : explanation));
     for (const resolve of this.waiters.splice(0)) resolve();
     this.host.changed();
+  }
+
+  showInLine(message: string | null): void {
+    if (!this.silentRun || this.inLine === (message !== null)) return;
+    this.inLine = message !== null;
+    const status = this.inLine ? "queued" : "running";
+    this.showState({ ...this.silentRun, status, elapsed: 0 }, false);
+    this.remarks.replaceChildren(...(message ? [remark("help", message)] : []));
   }
 
   showNotes(notes: Note[]): void {

@@ -23,7 +23,7 @@ export class LabPanel {
   }
 
   showState({ lab, packages }: State): void {
-    const waits = lab.state === "queued" && lab.place !== null && (lab.place > 1 || lab.message);
+    const waits = lab.place !== null && (lab.place > 1 || lab.message);
     const label = waits ? text("place", { place: lab.place ?? 0 }) : text(`lab_${lab.state}`);
     const packagesNote =
       packages && text(packages === "building" ? "packagesBuilding" : "packagesFailed");

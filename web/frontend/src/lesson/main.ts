@@ -44,6 +44,8 @@ function take(message: Message): void {
   if (message.type === "state") {
     panel.showState(message);
     notebook.showNotes(message.notes);
+    const inLine = message.lab.reason === "host_busy" ? message.lab.message : null;
+    for (const block of notebook.blocks.values()) block.showInLine(inLine);
   } else if (message.type === "terminal") {
     terminal.startOver();
   } else if (message.type === "terminal_lost") {

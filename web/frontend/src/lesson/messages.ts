@@ -43,7 +43,7 @@ export interface Note {
 
 export interface State {
   type: "state";
-  lab: { state: LabState; message: string | null; place: number | null };
+  lab: { state: LabState; reason: string | null; message: string | null; place: number | null };
   packages: "building" | "failed" | null;
   notes: Note[];
 }

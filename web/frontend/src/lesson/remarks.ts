@@ -52,7 +52,7 @@ export function teachersNote(note: Note): HTMLElement {
   return element;
 }
 
-function remark(kind: string, words: Node | string, ...actions: Node[]): HTMLElement {
+export function remark(kind: string, words: Node | string, ...actions: Node[]): HTMLElement {
   return make("div", { className: `remark ${kind}` }, make("p", {}, words), ...actions);
 }
 
