@@ -97,7 +97,8 @@ class Terminal:
             self._typed_interrupt = False
             await self._enter(shell, run, ended)
         run.answer = lambda text: self._answer(shell, text)
-        await race(asyncio.shield(ended), run.stop_wanted.wait(), _notice_prompts(shell, run))
+        prompts = _notice_prompts(shell, run, ended)
+        await race(asyncio.shield(ended), run.stop_wanted.wait(), prompts)
         if not ended.done():
             await self._stop(shell, ended, earlier_processes)
         run.result["exit_code"] = await ended
@@ -229,13 +230,15 @@ class Terminal:
             self.screen.say(self.place.notice("shell_ended"))
 
 
-async def _notice_prompts(shell: Shell, run: Run) -> None:
+async def _notice_prompts(shell: Shell, run: Run, ended: asyncio.Future[int]) -> None:
     """Says so when a command has fallen silent and waits for keys."""
     announced = None
     while True:
         before = run.log.last
         await asyncio.sleep(0.7)
-        if announced != run.log.last == before and shell.waits_for_keys():
+        waits = shell.waits_for_keys()
+        await asyncio.sleep(0.01)  # It may be bash that waits, with the run's end yet to be read.
+        if waits and announced != run.log.last == before and not ended.done():
             asked = run.last_words.rpartition("\n")[2]
             run.emit({"type": "prompt", "prompt": asked, "password": False})
             announced = run.log.last
