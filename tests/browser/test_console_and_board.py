@@ -14,6 +14,8 @@ from support.places import CHINESE, FIRST, GERMAN, needs_shared
 
 def test_an_administrator_stops_a_busy_lab_and_the_learner_sees_why(site, tabs, admin, learner):
     page = tabs.lesson(site.url, FIRST, learner)
+    learner.sh("echo before the stop")
+    expect(terminal(page)).to_contain_text("before the stop")
     write(block(page, 1), "open('mine.txt', 'w').write('kept')\nwhile True: pass")
     run(block(page, 1), "running")
     page.get_by_role("button", name="Files").click()
@@ -32,6 +34,7 @@ def test_an_administrator_stops_a_busy_lab_and_the_learner_sees_why(site, tabs, 
     expect(block(page, 1)).to_have_attribute("data-status", "interrupted")
     page.get_by_role("button", name="Start the lab").click()
     page.get_by_role("button", name="Terminal").click()
+    expect(terminal(page)).not_to_contain_text("before the stop")
     wait_for_lab(page)
     page.locator(".xterm").click()
     page.keyboard.type("cat mine.txt\n")

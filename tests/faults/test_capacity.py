@@ -80,7 +80,8 @@ def test_work_is_never_idle_but_an_open_tab_and_a_prompt_are(host):
 
 
 def test_runs_have_a_time_limit_and_labs_a_maximum_age(host):
-    learner = host(run_seconds=3, lab_age_seconds=12).learner()
+    learner = host(run_seconds=4, lab_age_seconds=16).learner()
+    learner.sh("true")
     runs = learner.start("echo so far; sleep 999"), learner.start("while True: pass", "cell")
     assert [(r["status"], r["reason"]) for r in map(learner.wait, runs)] == [
         ("interrupted", "time_limit")
@@ -91,12 +92,12 @@ def test_runs_have_a_time_limit_and_labs_a_maximum_age(host):
 
 def test_at_the_disks_floor_labs_stop_and_their_homes_are_sound(server, host):
     free_mb = server.core().hosts.all()[0].report["disk_free"] // 2**20
-    learner = host(disk_floor_mb=free_mb - 1300).learner()
+    learner = host(disk_floor_mb=free_mb - 2500).learner()
     learner.sh("echo kept > note")
     run_id = learner.start("echo go; while :; do date >> log; sleep 0.01; done")
     learner.wait_for_text(run_id, "go")
     keeper = server.containers("keeper")[0]
-    keeper.exec_run("fallocate -l 2G /homes/.filler")
+    keeper.exec_run("fallocate -l 4G /homes/.filler")
     try:
         assert learner.wait(run_id)["reason"] == "host_disk_full"
         waiting = learner.start("cat note")

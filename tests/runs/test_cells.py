@@ -196,5 +196,7 @@ def test_thread_pools_follow_the_labs_cpu_share(regular):
 def test_completion_comes_from_the_kernel(regular):
     regular.cell("temperature_today = 1")
     asked = {"lesson": FIRST, "code": "print(temperature_t", "cursor": 19}
+    # The first completion loads Jedi, and may be given up on a slow machine.
+    eventually(lambda: regular.ok("POST", "/api/lab/kernel/complete", asked)["matches"])
     found = regular.ok("POST", "/api/lab/kernel/complete", asked)
     assert found == {"matches": ["temperature_today"], "start": 6}

@@ -82,6 +82,7 @@ def test_output_streams_before_the_end_and_a_prompt_can_be_answered(regular):
 def test_the_event_stream_resumes_where_it_was_left(regular):
     run_id = regular.start("echo a; read -s; echo b")
     first = next(regular.events(run_id))
+    eventually(lambda: regular.look(run_id)["prompt"] is not None)
     regular.ok("POST", f"/api/runs/{run_id}/input", {"text": ""})
     rest = [data["text"] for _, name, data in regular.events(run_id, first[0]) if name == "stream"]
     assert (first[2]["text"], rest) == ("a\n", ["b\n"])
@@ -189,6 +190,7 @@ def test_the_lab_survives_killing_everything(learner):
     learner.cell("x = 1")
     learner.command("pkill -INT python3; pkill python3; kill -9 1; kill -9 -1")
     assert learner.sh("echo next") == "next\n"
+    eventually(lambda: learner.sh("pgrep -c python3") == "1\n")  # The agent alone.
     assert learner.cell("print(2)")["text"] == "2\n"
 
 

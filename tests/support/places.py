@@ -1,3 +1,5 @@
+import contextlib
+import itertools
 import json
 import os
 import socket
@@ -29,9 +31,15 @@ def expected(lesson):
     return results[lesson.removeprefix("acceptance/")]
 
 
+# Below the range that the system hands out, so nothing takes one before it is used.
+_PORTS = itertools.count(20_000 + os.getpid() % 100 * 100)
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    while True:
+        port = next(_PORTS)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def environment(**settings):

@@ -25,7 +25,7 @@ def test_labs_are_listed_with_what_they_use_and_run(admin, new_learner):
     busy, quiet = new_learner(), new_learner()
     quiet.sh("true")
     busy.start("while :; do :; done")
-    lab = eventually(lambda: (lab := lab_of(admin, busy))["cpu"] > 0.1 and lab)
+    lab = eventually(lambda: (lab := lab_of(admin, busy))["cpu"] > 0.1 and lab["running"] and lab)
     assert (lab["state"], lab["running"]) == ("running", "while :; do :; done")
     assert lab["memory"] > 0 and lab["disk"] > 0 and lab["host"]
     loads = [each["cpu"] for each in admin.ok("GET", "/api/admin/labs", sort="cpu")]
