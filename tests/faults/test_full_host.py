@@ -71,7 +71,7 @@ def test_a_light_lesson_is_measured_and_then_seats_the_whole_class(server):
 
 
 def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):
-    settings = leave_usable(server, 1000, run_seconds=8)
+    settings = leave_usable(server, 1250, run_seconds=15)
     first, second, third = learners = [server.learner() for _ in range(3)]
     page = tabs.lesson(server.url, HEAVY, second)
     for each in learners:
@@ -103,7 +103,7 @@ def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):
 
 
 def test_an_idle_lab_makes_room_for_a_run_that_waits(server):
-    leave_usable(server, 1000, protected_seconds=3)
+    leave_usable(server, 1100, protected_seconds=15)
     idle, newcomer = server.learner(), server.learner()
     newcomer.ok("POST", "/api/lab/start")
     newcomer.lab_becomes("running")
@@ -113,12 +113,12 @@ def test_an_idle_lab_makes_room_for_a_run_that_waits(server):
 
 
 def test_on_a_full_host_a_learner_moves_on_by_giving_up_the_last_lessons_variables(server):
-    leave_usable(server, 1000)
+    leave_usable(server, 1100)
     learner, neighbour = server.learner(), server.learner()
     neighbour.ok("POST", "/api/lab/start")
     neighbour.lab_becomes("running")
     learner.cell(FILL, lesson=HEAVY)
-    eventually(lambda: server.core().hosts.all()[0].room < 4)
+    eventually(lambda: server.core().hosts.all()[0].room < 6)
     assert learner.cell(FILL, lesson="sizes/sequel")["text"] == "in\n"
     assert learner.cell("held", lesson=HEAVY)["outputs"][0]["ename"] == "NameError"
     assert neighbour.lab()["state"] == "running"

@@ -52,6 +52,7 @@ class Follower:
         self._channel: Channel | None = None
         self._block: Block | None = None
         self._ending: Ending | None = None
+        self._clock_runs = asyncio.Event()
         self._out_of_time = False
         self._save_now = asyncio.Event()
         self._log = structlog.get_logger(run_id=run.id, lab_id=run.lab_id)
@@ -93,9 +94,12 @@ class Follower:
         # Claimed before this link was made, it may be with the agent already.
         resumed = (self.run.started_at or 0) < self._lab.since
         if resumed and (await link.call("has_run", id=self.run.id)).get("known"):
+            self._clock_runs.set()
             self._channel = await link.open("run", id=self.run.id)
         else:
-            await self._wait_for_memory()
+            if not await self._gets_memory():
+                return
+            self._clock_runs.set()
             self._channel = await link.open(
                 "run",
                 id=self.run.id,
@@ -107,24 +111,29 @@ class Follower:
         self._handed_over.set()
         await race(self._listen(self._channel), self._announce_if_slow())
 
-    async def _wait_for_memory(self) -> None:
+    async def _gets_memory(self) -> bool:
+        """False if it is stopped while it waits. Waiting counts toward no time limit."""
         need = self._seating.need(self.run.lesson, self.run.version_id)
         self._turn = turn = self._seating.ask(self._lab.seat, need, self.run.started_at)
         if not turn.granted.is_set():
-            await race(turn.granted.wait(), self._give_up_other_lessons(turn))
+            await race(
+                turn.granted.wait(), self.stop_wanted.wait(), self._leave_other_lessons(turn)
+            )
         if time.time() - (self.run.started_at or 0) > _NOTICEABLE_WAIT:
-            self.run.started_at = time.time()  # Waiting counts toward no time limit.
+            self.run.started_at = time.time()
             await patiently(self._core.ledger.restart_clock, self.run)
+        return turn.granted.is_set()
 
-    async def _give_up_other_lessons(self, turn: Turn) -> None:
+    async def _leave_other_lessons(self, turn: Turn) -> None:
         """Or a class that fills the host could never move on to its next lesson."""
+        seat, link = turn.seat, self._lab.link
         while True:
-            await asyncio.sleep(_NOTICEABLE_WAIT)
-            if turn.needs_larger_seat and not self._seating.due_for_trial():
-                break
-        await self._lab.link.call("end_other_kernels", lesson=self.run.lesson)
-        turn.seat.leave_lessons((await reports.status(self._lab.link)).memory)
-        await asyncio.Future()
+            await asyncio.sleep(1)
+            if turn.needs_larger_seat and turn.other_kernels and self._seating.nobody_to_evict:
+                held = turn.other_kernels
+                await link.call("end_other_kernels", lesson=self.run.lesson)
+                seat.kernels = (await reports.status(link)).kernels
+                self._seating.give_back(turn, max(0, held - turn.other_kernels))
 
     def _end_turn(self) -> None:
         if self._turn:
@@ -151,12 +160,10 @@ class Follower:
 
     async def _enforce_deadline(self) -> None:
         """The deadline is ours: neither Celery's thread pool nor the agent can be relied on."""
-        while not await within(max(2, self._seconds_left()), self.stop_wanted.wait()):
-            if self._seconds_left() <= 0:
-                self._out_of_time = True
-                break
-        if self._waits_for_memory():
-            return
+        await self._clock_runs.wait()
+        deadline = (self.run.started_at or 0) + self._core.settings.run_seconds
+        if not await within(max(0.01, deadline - time.time()), self.stop_wanted.wait()):
+            self._out_of_time = True
         if not await within(2, self._handed_over.wait()):
             if self._out_of_time:
                 self._ending = Ending("interrupted", reason="time_limit")
@@ -165,13 +172,6 @@ class Follower:
         await within(_STOP_SECONDS, self._channel.send_json({"stop": True}))
         await asyncio.sleep(_STOP_SECONDS)
         raise ProtocolError("a run was not stopped")
-
-    def _waits_for_memory(self) -> bool:
-        return self._turn is not None and not self._turn.granted.is_set()
-
-    def _seconds_left(self) -> float:
-        spent = 0 if self._waits_for_memory() else time.time() - (self.run.started_at or 0)
-        return self._core.settings.run_seconds - spent
 
     async def _keep_saving(self) -> None:
         saved = self.log.last

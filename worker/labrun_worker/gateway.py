@@ -20,7 +20,6 @@ from labrun_lab.channels import (
 from labrun_lab.waiting import race, within
 from labrun_orchestrator.errors import NotFound, SetupError
 from labrun_orchestrator.gateway import authorization
-from labrun_orchestrator.settings import MB
 from pydantic_core import to_json
 from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
@@ -29,11 +28,10 @@ from websockets.http11 import Request, Response
 from labrun_worker.host_parts import HostParts
 from labrun_worker.launch import Launch
 from labrun_worker.patience import patiently
-from labrun_worker.seats import JUPYTERLAB, Need
+from labrun_worker.seats import JUPYTERLAB
 from labrun_worker.supervisor import Supervisor
 
 _MAX_CONNECTIONS_PER_LAB = 128
-_JUPYTERLAB_WITH_A_KERNEL = 250 * MB
 _JUPYTERLAB_PATIENCE = 10
 
 
@@ -43,7 +41,6 @@ class GatewayServer:
         self._supervisor = supervisor
         self._expected = authorization(parts.core.installation).encode()
         self._connections: collections.Counter[str] = collections.Counter()
-        self._jupyterlab = Need(JUPYTERLAB, lasting=_JUPYTERLAB_WITH_A_KERNEL, measured=True)
 
     async def start(self) -> Server:
         settings = self._parts.core.settings
@@ -133,12 +130,13 @@ class GatewayServer:
             await _bridge(connection, channel, launch.touch if op == "terminal" else None)
 
     async def _seat_for_jupyterlab(self, launch: Launch) -> None:
-        turn = self._parts.seating.ask(launch.seat, self._jupyterlab)
+        seating = self._parts.seating
+        turn = seating.ask(launch.seat, seating.need(JUPYTERLAB))
         try:
             if not await within(_JUPYTERLAB_PATIENCE, turn.granted.wait()):
                 raise Declined("no_room_for_jupyterlab")
         finally:
-            self._parts.seating.end(turn)
+            seating.end(turn)
 
     async def _export(self, connection: ServerConnection, request: Json) -> None:
         """The lab stands still while its home is copied, and runs on while the copy is sent."""

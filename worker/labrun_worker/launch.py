@@ -149,7 +149,7 @@ class Launch:
 
     async def _ask_status(self, link: Link) -> None:
         self.status = await reports.status(link)
-        self.seat.used = self.status.memory
+        self.seat.used, self.seat.kernels = self.status.memory, self.status.kernels
         if self.status.working or self.status.cpu > _BUSY_CPU:
             self.touch()
 

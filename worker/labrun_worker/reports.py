@@ -18,6 +18,7 @@ class Status(BaseModel):
     working: bool = False
     cpu: float = Field(default=0, ge=0, le=4096)
     memory: Size = 0
+    kernels: dict[str, Size] = Field(default={}, max_length=16)
     disk: Size = 0
 
 

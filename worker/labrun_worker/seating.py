@@ -5,23 +5,25 @@ seat instead, as large as its lesson will make it, and whatever it has yet to us
 """
 
 import collections
-import functools
 import time
 
 from labrun_orchestrator.settings import MB, Settings
 
-from labrun_worker.seats import FIRST_SEAT, GUESS, Need, Seat, Turn
+from labrun_worker.seats import FIRST_SEAT, JUPYTERLAB, Need, Seat, Turn
 
+_PASSING_SECONDS = 60
 _RUNS_ON_A_FULL_HOST = 4
+_SECONDS_ON_A_FULL_HOST = 5
 _ENOUGH_TO_GO_BY = 8
+_MOST_OBSERVED = 400 * MB
 
 
 class Seating:
     def __init__(self, settings: Settings) -> None:
-        self.need = functools.lru_cache(maxsize=4096)(Need)
-        """By lesson and course version."""
+        self.nobody_to_evict = False
         self._settings = settings
         self._memory_free = 0
+        self._needs = {JUPYTERLAB: Need(JUPYTERLAB, lasting=250 * MB, measured_version="")}
         self._seats: set[Seat] = set()
         self._line: list[Turn] = []
 
@@ -38,10 +40,22 @@ class Seating:
         """How many labs wait for a larger seat."""
         return len(self._unseated())
 
+    @property
+    def guessing(self) -> bool:
+        """Whether the host may only seem full, until a trial has ended."""
+        guesses = any(need.measured_version is None for need in self._untried())
+        return guesses and self.due_for_trial() is not None
+
     def waiting_labs(self, longer_than: float = 0) -> list[str]:
         """In the order in which they will go on."""
         since = time.time() - longer_than
         return list(dict.fromkeys(t.seat.lab_id for t in self._in_order() if t.asked_at <= since))
+
+    def need(self, lesson: str, version: str = "") -> Need:
+        """A new version of a lesson goes by the last one's figures until it has had its trial."""
+        need = self._needs.setdefault(lesson, Need(lesson))
+        need.version = version
+        return need
 
     def take(self, lab_id: str) -> Seat:
         self._seats.add(seat := Seat(lab_id))
@@ -49,19 +63,25 @@ class Seating:
 
     def leave(self, seat: Seat) -> None:
         self._seats.remove(seat)
+        self._line = [turn for turn in self._line if turn.seat is not seat]
 
     def update(self, memory_free: int) -> None:
         self._memory_free = memory_free
+        lately = time.monotonic() - _PASSING_SECONDS
         for seat in self._seats:
-            seat.turns = [turn for turn in seat.turns if turn.peaked_by > time.monotonic()]
+            seat.turns = [turn for turn in seat.turns if turn.began_at > lately]
         self._observe()
         self._call_up()
 
     def ask(self, seat: Seat, need: Need, since: float | None = None) -> Turn:
-        """Every turn is given back with `end`, granted or not."""
+        """Every turn is closed with `end`, granted or not."""
         self._line.append(turn := Turn(seat, need, since or time.time()))
         self._call_up()
         return turn
+
+    def give_back(self, turn: Turn, freed: int) -> None:
+        turn.given_back += freed
+        self._call_up()
 
     def end(self, turn: Turn) -> None:
         for turns in (self._line, turn.seat.turns):
@@ -70,15 +90,19 @@ class Seating:
         self._call_up()
 
     def due_for_trial(self) -> Need | None:
-        """The commonest guess, once guesses hold a quarter of the memory that was left."""
-        needs = [seat.need for seat in self._seats] + [turn.need for turn in self._line]
-        now = time.monotonic()
-        guesses = collections.Counter(
-            need for need in needs if need and not need.measured and need.no_trial_before <= now
-        )
-        if guesses and 3 * GUESS * guesses.total() > self._free():
-            return guesses.most_common(1)[0][0]
+        """The commonest, once unmeasured lessons hold a quarter of the memory that was left."""
+        untried = self._untried()
+        if untried and 3 * sum(need.size for need in untried.elements()) > self._free():
+            return untried.most_common(1)[0][0]
         return None
+
+    def _untried(self) -> collections.Counter[Need]:
+        needs = [need for seat in self._seats for need in seat.needs]
+        return collections.Counter(
+            need
+            for need in needs + [turn.need for turn in self._line]
+            if need.measured_version != need.version and need.no_trial_before <= time.monotonic()
+        )
 
     def _in_order(self) -> list[Turn]:
         """Those who have their seats go first, since they give back what they take."""
@@ -87,13 +111,9 @@ class Seating:
     def _unseated(self) -> dict[Seat, Turn]:
         return {turn.seat: turn for turn in self._line if turn.needs_larger_seat}
 
-    def _seated(self) -> set[Seat]:
-        """Whoever waits to move on keeps the last lesson's seat until they have left it."""
-        return self._seats - {seat for seat in self._unseated() if seat.need is None}
-
     def _free(self) -> int:
         # Those who wait are promised nothing, or they could all wait for each other.
-        promised = sum(seat.promised for seat in self._seated())
+        promised = sum(seat.promised for seat in self._seats - self._unseated().keys())
         return self._memory_free - self._settings.memory_reserve_mb * MB - promised
 
     def _call_up(self) -> None:
@@ -111,15 +131,20 @@ class Seating:
         if turn.cost <= self._free():
             return True
         if turn.needs_larger_seat:
-            return not self._seated()
-        return sum(len(seat.turns) for seat in self._seats) < _RUNS_ON_A_FULL_HOST
+            waiting = self._unseated()
+            at_work = any(seat.kernels or seat.needs for seat in self._seats - waiting.keys())
+            moving_on = any(each.other_kernels for each in waiting.values())
+            return self.nobody_to_evict and not at_work and not moving_on
+        lately = time.monotonic() - _SECONDS_ON_A_FULL_HOST
+        under_way = sum(any(t.began_at > lately for t in seat.turns) for seat in self._seats)
+        return under_way < _RUNS_ON_A_FULL_HOST
 
     def _observe(self) -> None:
-        """Where a quarter of a lesson's labs have grown larger, the others will follow."""
+        """Where a quarter of a lesson's kernels have grown larger, the others will follow."""
         held: dict[Need, list[int]] = collections.defaultdict(list)
         for seat in self._seats:
-            if seat.need:
-                held[seat.need].append(0 if seat.turns else seat.used - seat.carried)
+            for need in seat.needs:
+                held[need].append(seat.kernels.get(need.lesson, 0))
         for need, sizes in held.items():
-            enough = len(sizes) >= _ENOUGH_TO_GO_BY
-            need.observed = sorted(sizes)[len(sizes) * 3 // 4] if enough else 0
+            usual = sorted(sizes)[len(sizes) * 3 // 4] if len(sizes) >= _ENOUGH_TO_GO_BY else 0
+            need.observed = min(usual, _MOST_OBSERVED)

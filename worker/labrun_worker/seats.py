@@ -2,19 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from labrun_orchestrator.settings import MB
 
 FIRST_SEAT = 90 * MB
 """For a lab that has not begun a lesson."""
-WARM_LAB = 50 * MB
-"""The agent, a shell and a waiting kernel. Every lesson's need includes them."""
 GUESS = 512 * MB
 JUPYTERLAB = "JupyterLab"
-"""It is seated like a lesson."""
+"""It is seated like a lesson, and beside one."""
 _GROWN = 0.9
-_PASSING_SECONDS = 60
 
 
 @dataclass(eq=False)
@@ -22,14 +20,14 @@ class Need:
     """A lesson's need for memory. It is a generous guess until a trial has measured it."""
 
     lesson: str
-    version_id: str = ""
     lasting: int = GUESS
-    """What a lab holds once the blocks have run."""
+    """What its kernel holds once the blocks have run."""
     passing: int = 0
     """What a block takes on top of that, only while it runs."""
     observed: int = 0
-    """What a quarter of the lesson's labs hold now, which their learners' own code may raise."""
-    measured: bool = False
+    """What a quarter of its kernels hold now, which the learners' own code may raise."""
+    version: str = ""
+    measured_version: str | None = None
     no_trial_before: float = 0
 
     @property
@@ -39,54 +37,43 @@ class Need:
 
 @dataclass(eq=False)
 class Seat:
+    """A lab's reports can only lower what it is promised, so a lie takes nothing from others."""
+
     lab_id: str
     used: int = 0
-    need: Need | None = None
-    """Of the lesson that it entered last."""
-    between_lessons: int = FIRST_SEAT
-    """Its size while it has none."""
-    carried: int = 0
-    """What it still held of earlier lessons when it entered the last."""
-    entered: set[str] = field(default_factory=set)
+    kernels: dict[str, int] = field(default_factory=dict)
+    """The memory of each, by lesson."""
+    needs: list[Need] = field(default_factory=list)
+    """Of the lesson that it ran last, and of JupyterLab once that was opened."""
     turns: list["Turn"] = field(default_factory=list)
     """Of its runs that are taking memory in passing."""
 
     @property
-    def size(self) -> int:
-        return max(self.used, self.carried + self.need.size if self.need else self.between_lessons)
+    def to_grow(self) -> int:
+        return self._lacks(self.needs) if self.needs else max(0, FIRST_SEAT - self.used)
 
     @property
     def promised(self) -> int:
         """What is set aside for it, beyond what it uses."""
-        return max([self.size, *(turn.peak for turn in self.turns)]) - self.used
+        return self.to_grow + max([0, *(turn.peak - self.used for turn in self.turns)])
 
-    def size_in(self, need: Need) -> int:
-        if need.lesson in self.entered:
-            return self.size
-        return max(self.used, self._left_over() + need.size)
+    def to_grow_for(self, need: Need) -> int:
+        return self._lacks(self._needs_with(need))
 
     def begin(self, turn: "Turn") -> None:
-        need = turn.need
-        if need.passing:
-            turn.peak = self.size_in(need) + need.passing
-            turn.peaked_by = time.monotonic() + _PASSING_SECONDS
+        self.needs = self._needs_with(turn.need)
+        if turn.need.passing:
+            turn.peak, turn.began_at = self.used + turn.need.passing, time.monotonic()
             self.turns.append(turn)
-        if need.lesson not in self.entered:
-            self.carried, self.need = self._left_over(), need
-            self.entered.add(need.lesson)
 
-    def has_room_for(self, need: Need) -> bool:
-        # A worker that was restarted does not know which labs are in their lesson already.
-        has_grown = self.need is None and self.used >= _GROWN * need.size
-        return has_grown or self.size_in(need) <= self.size
+    def _needs_with(self, need: Need) -> list[Need]:
+        beside = [n for n in self.needs if (n.lesson == JUPYTERLAB) != (need.lesson == JUPYTERLAB)]
+        return [*beside, need]
 
-    def leave_lessons(self, still_used: int) -> None:
-        """Their kernels have ended. It keeps its size, so a lesson like them need not wait."""
-        self.between_lessons, self.used, self.need = self.size, still_used, None
-        self.entered &= {JUPYTERLAB}
-
-    def _left_over(self) -> int:
-        return max(0, self.used - WARM_LAB) if self.need else 0
+    def _lacks(self, needs: Iterable[Need]) -> int:
+        held = self.kernels | {JUPYTERLAB: max(0, self.used - sum(self.kernels.values()))}
+        sizes = ((need.size, held.get(need.lesson, 0)) for need in needs)
+        return sum(size - has for size, has in sizes if has < _GROWN * size)
 
 
 @dataclass(eq=False)
@@ -97,14 +84,21 @@ class Turn:
     need: Need
     asked_at: float
     granted: asyncio.Event = field(default_factory=asyncio.Event)
+    given_back: int = 0
+    """Memory that its lab has freed for it, which is its own before anybody else's."""
     peak: int = 0
-    peaked_by: float = 0
+    began_at: float = 0
 
     @property
     def needs_larger_seat(self) -> bool:
-        return not self.seat.has_room_for(self.need)
+        return self.seat.to_grow_for(self.need) > self.seat.to_grow + self.given_back
+
+    @property
+    def other_kernels(self) -> int:
+        """The memory that its lab holds for other lessons."""
+        return sum(self.seat.kernels.values()) - self.seat.kernels.get(self.need.lesson, 0)
 
     @property
     def cost(self) -> int:
-        lasting = self.seat.size_in(self.need) - self.seat.used if self.needs_larger_seat else 0
+        lasting = self.seat.to_grow_for(self.need) if self.needs_larger_seat else 0
         return lasting + self.need.passing

@@ -44,7 +44,7 @@ class Supervisor:
     def full(self) -> bool:
         """Whether somebody waits for another learner to leave."""
         wanting = self.holding_back == "host_full" or self._seating.unseated > 0
-        return wanting and not self._seating.due_for_trial()
+        return wanting and not self._seating.guessing
 
     @property
     def spares(self) -> int:
@@ -81,9 +81,8 @@ class Supervisor:
             self.launches[lab_id].touch()  # Whoever waits for a turn is not idle.
         running = [row for row in rows if row.state == "running" and row.id in self.launches]
         await self._stop_unused(running)
-        await self._admit(queued, running)
-        if self.room < 0 and not queued:  # Its labs have grown, or wait to.
-            await self._make_room(-self.room, running)
+        await self._admit(queued)
+        await self._make_room(queued, running)
         await self._keep_spares(queued, running)
 
     def _match_launches(self, rows: list[LabRow]) -> None:
@@ -109,32 +108,34 @@ class Supervisor:
             elif row.account_id and self._idle_seconds(row) > self._settings.idle_seconds:
                 await self._stop(row, "idle")
 
-    async def _admit(self, queued: list[LabRow], running: list[LabRow]) -> None:
+    async def _admit(self, queued: list[LabRow]) -> None:
         self.holding_back = None
         if self.machine is None or not queued:
             return
         if not capacity.disk_admits(self._settings, self.machine):
             self.holding_back = "host_disk_full"
             return
-        for position, row in enumerate(queued):
+        for row in queued:
             starting = sum(launch.starting for launch in self.launches.values())
             if starting >= self._settings.parallel_starts:
                 return
             if self.room <= 0:
                 self.holding_back = "host_full"
-                await self._make_room(
-                    sum(1 for row in queued[position:] if row.account_id), running
-                )
                 return
             if row.id not in self.launches and (
                 admission := await asyncio.to_thread(self._rows.admit, row.id)
             ):
                 self._launch(row, admission.launch_id, admission)
 
-    async def _make_room(self, waiting: int, running: list[LabRow]) -> None:
+    async def _make_room(self, queued: list[LabRow], running: list[LabRow]) -> None:
         """Spares go first, then whoever has been idle longest."""
-        if self._seating.due_for_trial():
-            return  # The host may only seem full.
+        waiting = self._seating.unseated
+        if self.holding_back == "host_full":
+            waiting += sum(1 for row in queued if row.account_id and row.id not in self.launches)
+        waiting = waiting or int(self.room < 0)  # Its labs have outgrown their seats.
+        if not waiting or self._seating.guessing:
+            self._seating.nobody_to_evict = False
+            return
         leaving = sum(launch.ending.is_set() for launch in self.launches.values())
         candidates = [
             row
@@ -142,6 +143,7 @@ class Supervisor:
             if row.account_id is None or self._idle_seconds(row) > self._settings.protected_seconds
         ]
         candidates.sort(key=lambda row: (row.account_id is not None, -self._idle_seconds(row)))
+        self._seating.nobody_to_evict = not candidates and not leaving
         wanted = min(waiting, self._settings.parallel_starts) - leaving
         for row in candidates[: max(0, wanted)]:
             await self._stop(row, "made_room")

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 import structlog
 from labrun_lab.channels import Channel, Json
 from labrun_lab.waiting import race, within
-from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.engine import specifications
 from labrun_orchestrator.labs.limits import Limits
 from labrun_orchestrator.lessons.model import Block
@@ -19,7 +18,7 @@ from labrun_worker import reports
 from labrun_worker.host_parts import HostParts
 from labrun_worker.link import Link
 from labrun_worker.patience import patiently
-from labrun_worker.seats import WARM_LAB
+from labrun_worker.seats import GUESS, Need
 
 _HOME = ".trial"
 _BLOCK_SECONDS = 20
@@ -40,23 +39,21 @@ class Trials:
     async def try_what_is_due(self) -> None:
         if (need := self._parts.seating.due_for_trial()) is None:
             return
-        uses: list[tuple[int, int]] = []
+        version, found = need.version, Need(need.lesson, lasting=0)
         try:
-            course = await patiently(self._parts.core.catalogue.version, need.version_id)
+            course = await patiently(self._parts.core.catalogue.version, version)
             async with self._lab() as link:
-                await within(_LESSON_SECONDS, self._play(link, course.lesson(need.lesson), uses))
-        finally:
+                place = await self._parts.preparer(link).place(course.lesson(need.lesson), "en")
+                blocks = course.lessons[need.lesson].blocks
+                if not await within(_LESSON_SECONDS, _play(link, blocks, place, found)):
+                    found.lasting = max(found.lasting, GUESS)
+        except BaseException:
             need.no_trial_before = time.monotonic() + _PAUSE_AFTER_FAILURE
-        if uses:
-            lasting, passing = map(max, zip(*uses, strict=True))
-            need.lasting, need.measured = int(max(lasting, WARM_LAB) * _MARGIN), True
-            need.passing = passing if passing > _NEGLIGIBLE else 0
-            log.info(
-                "lesson measured",
-                lesson=need.lesson,
-                lasting_mb=need.lasting // MB,
-                passing_mb=need.passing // MB,
-            )
+            raise
+        need.lasting, need.measured_version = int(found.lasting * _MARGIN), version
+        need.passing = found.passing if found.passing > _NEGLIGIBLE else 0
+        sizes = {"lasting_mb": need.lasting // MB, "passing_mb": need.passing // MB}
+        log.info("lesson measured", lesson=need.lesson, **sizes)
 
     async def clear_away(self) -> None:
         await asyncio.to_thread(self._parts.engine.remove, self._parts.engine.name("trial"))
@@ -76,15 +73,15 @@ class Trials:
         finally:
             await self.clear_away()
 
-    async def _play(self, link: Link, lesson: StoredLesson, uses: list[tuple[int, int]]) -> None:
-        """Adds what the lab holds after each block, and what it took on top while that ran."""
-        place = await self._parts.preparer(link).place(lesson, "en")
-        uses.append((held := await _memory(link), 0))
-        for block in lesson.content.blocks:
-            samples = [held]
-            await race(_run(link, block, place), _sample(link, samples))
-            samples.append(held := await _memory(link))
-            uses.append((held, max(samples) - max(samples[0], held)))
+
+async def _play(link: Link, blocks: list[Block], place: Json, found: Need) -> None:
+    after = await reports.status(link)
+    for block in blocks:
+        before, samples = after, [0]
+        await race(_run(link, block, place), _sample(link, samples))
+        after = await reports.status(link)
+        found.lasting = max(found.lasting, sum(after.kernels.values()))
+        found.passing = max(found.passing, max(samples) - max(before.memory, after.memory))
 
 
 async def _run(link: Link, block: Block, place: Json) -> None:
@@ -109,8 +106,4 @@ async def _stop_after(channel: Channel, seconds: float) -> None:
 async def _sample(link: Link, samples: list[int]) -> None:
     while True:
         await asyncio.sleep(0.02)
-        samples.append(await _memory(link))
-
-
-async def _memory(link: Link) -> int:
-    return (await reports.status(link)).memory
+        samples.append((await reports.status(link)).memory)

@@ -45,6 +45,7 @@ class Agent:
             "working": self._workbench.working or await self._jupyterlab.is_working(),
             "cpu": max(0.0, (using - used) / max(now - then, 1)),
             "memory": usage.memory(),
+            "kernels": self._workbench.kernel_memory(),
             "disk": usage.disk(),
         }
 

@@ -29,6 +29,14 @@ def memory() -> int:
     return _counter("memory.stat", "anon") if _V2 else _counter("memory/memory.stat", "total_rss")
 
 
+def memory_of(pid: int) -> int:
+    try:
+        _, resident, shared, *_ = Path(f"/proc/{pid}/statm").read_text().split()
+    except OSError:
+        return 0
+    return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
+
+
 def cpu_seconds() -> float:
     if _V2:
         return _counter("cpu.stat", "usage_usec") / 1e6

@@ -6,6 +6,7 @@ from typing import TypeVar
 from labrun_lab.agent.kernel import Kernel
 from labrun_lab.agent.place import Place
 from labrun_lab.agent.terminal import Terminal
+from labrun_lab.agent.usage import memory_of
 from labrun_lab.channels import Declined
 
 MAX_TERMINALS = 12
@@ -25,6 +26,10 @@ class Workbench:
         return any(terminal.working for terminal in self._terminals.values()) or any(
             kernel.working for kernel in self._kernels.values()
         )
+
+    def kernel_memory(self) -> dict[str, int]:
+        kernels = self._kernels.items()
+        return {key: memory_of(each.process.pid) for key, each in kernels if each.process.alive}
 
     def terminal(self, place: Place) -> Terminal:
         if place.lesson not in self._terminals:
