@@ -84,6 +84,7 @@ def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):
     expect(block(page, 1)).to_contain_text("starts by itself when it is your turn")
     expect(block(page, 1).locator(".run-state")).to_have_text("Waiting")
     expect(page.locator("#ui-lab-state")).to_contain_text("place 1")
+    asked_at = time.time()
     given_up = third.start(FILL, "cell", HEAVY)
     eventually(lambda: third.lab()["place"] == 2)
     assert (third.lab()["state"], third.lab()["reason"]) == ("running", "host_busy")
@@ -93,7 +94,9 @@ def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):
     server.kill("worker")
     server.spawn("worker", "worker", **settings)
     assert first.cell("print(len(held) // 2**20)", lesson=HEAVY)["text"] == "650\n"
-    time.sleep(settings["run_seconds"])
+    refused = tabs.open(server.url, "/jupyterlab", third)
+    expect(refused.locator("body")).to_contain_text("no room for JupyterLab")
+    time.sleep(max(0, asked_at + settings["run_seconds"] - time.time()))
     assert second.lab()["place"] == 1
 
     first.stop_lab()

@@ -1,27 +1,19 @@
 import os
 import signal
-import subprocess
 import time
 from pathlib import Path
 
 import docker
 import pytest
 from labrun_orchestrator.admin.overview import LabQuery, Overview
-from labrun_orchestrator.engine.image import own_tag
 from labrun_orchestrator.storage import retention
 from labrun_orchestrator.storage.tables import Host
 from sqlalchemy import update
-from support.places import SHARED, eventually, needs_shared
+from support.places import eventually, needs_shared
+from support.second_engine import copy_lab_image, start_second_engine
 from support.servers import Server
 
 pytestmark = needs_shared
-
-
-def start_second_engine():
-    script = SHARED / "bin" / "offline-docker"
-    return subprocess.run(
-        [script, "second"], capture_output=True, text=True, check=True
-    ).stdout.strip()
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +21,7 @@ def server(tmp_path_factory):
     address, folder = start_second_engine(), tmp_path_factory.mktemp("two")
     with Server(folder, host_name="one", max_labs=2) as running:
         running.second = docker.DockerClient(address, timeout=600)
-        if not running.second.images.list(own_tag()):
-            subprocess.run(
-                f"docker save {own_tag()} | docker -H {address} load", shell=True, check=True
-            )
+        copy_lab_image(address)
         token = running.labrun(
             *("host", "token", "127.0.0.1"),
             *("--database-port", running.ports["postgres"], "--redis-port", running.ports["redis"]),

@@ -1,5 +1,6 @@
 """`docker compose up`, from the files that a fresh clone has."""
 
+import ipaddress
 import secrets
 import subprocess
 
@@ -21,6 +22,7 @@ from support.places import (
     fresh_clone,
     needs_shared,
 )
+from support.second_engine import copy_lab_image, start_second_engine
 
 
 class Stack:
@@ -119,6 +121,41 @@ def test_commands_work_through_exec(stack):
     assert b"1 of 1 learners finished" in rehearsal
     assert stack.labrun("backup", "-").startswith(b"PK")
     assert b"Errors: 0" in stack.labrun("check", "/courses/acceptance", service="worker")
+
+
+@needs_shared
+@pytest.mark.slow
+def test_a_second_host_joins_as_the_manual_says(stack, tmp_path):
+    engine = start_second_engine()
+    copy_lab_image(engine)
+    # Both machines' private address is that of Docker's bridge on this one.
+    address = docker.from_env().networks.get("bridge").attrs["IPAM"]["Config"][0]["Subnet"]
+    address = str(next(ipaddress.ip_network(address).hosts()))
+    main_files = ("-f", "compose.yaml", "-f", "deploy/compose.hosts.yaml")
+    stack.compose(*main_files, "up", "--detach", "--wait", "--no-build", private_address=address)
+    token = stack.labrun("host", "token", address, service="worker").decode().strip()
+
+    second = Stack(stack.clone)
+    second.settings = {"join": token, "private_address": address, "host_name": "two"}
+    socket = f"{engine.removeprefix('unix://')}:/var/run/docker.sock"
+    own_engine = tmp_path / "engine.yaml"
+    own_engine.write_text(yaml.dump({"services": {"worker": {"volumes": [socket]}}}))
+    files = ("-f", "deploy/compose.join.yaml", "-f", own_engine)
+    try:
+        second.compose(*files, "up", "--detach")
+        stack.labrun("host", "drain", "main")
+        eventually(lambda: b"room for about" in second.compose(*files, "logs"), 300)
+        with Learner(stack.url) as learner, learner.sign_up().page(GERMAN) as page:
+            page.type("touch on-two; echo $((6 * 7))\r")
+            page.shows("42")
+            assert learner.sh("ls on-two", lesson=GERMAN) == "on-two\n"
+        labs = docker.DockerClient(engine).containers.list(filters={"label": "labrun.role=lab"})
+        assert any(lab.exec_run("find /home -name on-two").output for lab in labs)
+    finally:
+        stack.labrun("host", "drain", "main", "--undo")
+        second.compose(*files, "stop")
+        second.compose(*files, "run", "--rm", "worker", "labrun", "destroy", "--yes")
+        second.compose(*files, "down", "--volumes", "--rmi", "local")
 
 
 @needs_shared
