@@ -42,5 +42,5 @@ class Core:
 
         self.sessions = Sessions(database, bus)
         self.signup = SignUp(settings, database, throttle, self.mailer)
-        self.access = Access(settings, database, self.sessions, throttle, self.mailer)
+        self.access = Access(settings, database, self.sessions, self.signup, throttle, self.mailer)
         self.roster = Roster(database, self.sessions, self.labs)

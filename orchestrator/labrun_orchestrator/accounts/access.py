@@ -13,7 +13,7 @@ from labrun_orchestrator.accounts.credentials import (
     password_matches,
 )
 from labrun_orchestrator.accounts.sessions import Sessions
-from labrun_orchestrator.accounts.signup import Policy, email_taken, mail_confirmation
+from labrun_orchestrator.accounts.signup import SignUp, email_taken
 from labrun_orchestrator.errors import N_, Forbidden, Refusal, SignInNeeded
 from labrun_orchestrator.mail import Mailer
 from labrun_orchestrator.settings import Settings
@@ -27,12 +27,14 @@ class Access:
         settings: Settings,
         database: Database,
         sessions: Sessions,
+        signup: SignUp,
         limiter: throttle.Throttle,
         mailer: Mailer,
     ) -> None:
         self._settings = settings
         self._database = database
         self._sessions = sessions
+        self._signup = signup
         self._throttle = limiter
         self._mailer = mailer
 
@@ -100,7 +102,7 @@ class Access:
     def change_email(self, account: Account, password: str, email: str, language: str) -> bool:
         """False where a link sent to the new address must be followed first."""
         email = normal_email(email)
-        Policy(**self._database.option("signup")).require_domain(email)
+        self._signup.policy().require_domain(email)
         self.require_password(account, password)
         if not self._mailer.configured:
             with self._database.write() as session:
@@ -108,9 +110,7 @@ class Access:
             return True
         self._throttle.count(throttle.MAILS_BY_EMAIL, account.id)
         if self._throttle.allows(throttle.MAILS_BY_EMAIL, email):
-            mail_confirmation(
-                self._settings, self._database, self._mailer, account, email, language
-            )
+            self._signup.ask_to_confirm(account, email, language)
         return False
 
     def confirm_email(self, secret: str) -> None:

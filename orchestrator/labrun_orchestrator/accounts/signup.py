@@ -80,9 +80,7 @@ class SignUp:
             with contextlib.suppress(Conflict):  # A taken address gets the usual mail instead.
                 with self._database.write() as session:
                     account = _add(session, email, password_hash)
-                mail_confirmation(
-                    self._settings, self._database, self._mailer, account, email, language
-                )
+                self.ask_to_confirm(account, email, language)
                 return account
         if self._throttle.allows(throttle.MAILS_BY_EMAIL, email):
             self._mail_link(email, password_hash, language, next_page)
@@ -99,6 +97,12 @@ class SignUp:
             account = _add(session, details["email"], details["password_hash"])
             account.confirmed = True
         return account
+
+    def ask_to_confirm(self, account: Account, email: str, language: str) -> None:
+        """Mails a link that makes `email` the account's confirmed address."""
+        with self._database.write() as session:
+            secret = tokens.issue(session, "email", account.id, email=email)
+        self._mail_confirmation(email, language, f"/confirm-email?token={secret}")
 
     def invitation_link(self) -> str:
         """Good for any number of people, until it expires."""
@@ -154,33 +158,20 @@ class SignUp:
             taken = session.scalar(select(exists().where(Account.email == email)))
             secret = tokens.issue(session, "confirm", email=email, password_hash=password_hash)
         if taken:
-            subject = N_("You already have an account")
             body = N_(
                 "Somebody tried to sign up with this address, which already has an account. "
                 "If you have forgotten your password, choose a new one here:\n\n%(link)s"
             )
             link = f"{self._settings.url}/forgot"
+            self._mailer.send(email, language, N_("You already have an account"), body, link=link)
         else:
-            subject = N_("Confirm your e-mail address")
-            body = N_("Follow this link within a day to confirm your address:\n\n%(link)s")
-            link = f"{self._settings.url}/confirm?{urlencode({'token': secret, 'next': next_page})}"
-        self._mailer.send(email, language, subject, body, link=link)
+            query = urlencode({"token": secret, "next": next_page})
+            self._mail_confirmation(email, language, f"/confirm?{query}")
 
-
-def mail_confirmation(
-    settings: Settings,
-    database: Database,
-    mailer: Mailer,
-    account: Account,
-    email: str,
-    language: str,
-) -> None:
-    """A link that makes `email` the account's confirmed address."""
-    with database.write() as session:
-        secret = tokens.issue(session, "email", account.id, email=email)
-    body = N_("Follow this link within a day to confirm your address:\n\n%(link)s")
-    link = f"{settings.url}/confirm-email?token={secret}"
-    mailer.send(email, language, N_("Confirm your e-mail address"), body, link=link)
+    def _mail_confirmation(self, email: str, language: str, path: str) -> None:
+        subject = N_("Confirm your e-mail address")
+        body = N_("Follow this link within a day to confirm your address:\n\n%(link)s")
+        self._mailer.send(email, language, subject, body, link=self._settings.url + path)
 
 
 def email_taken() -> Conflict:
