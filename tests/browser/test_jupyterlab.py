@@ -1,8 +1,13 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import pytest
 from playwright.sync_api import expect
 from support.browsing import block, run, write
-from support.places import FIRST
+from support.places import FIRST, eventually
+
+STATUS_OF = "path => fetch(path).then((reply) => reply.status)"
 
 
 def open_jupyterlab(page):
@@ -12,6 +17,11 @@ def open_jupyterlab(page):
         page.locator("#ui-sheet a").click()
     expect(opened.value.locator(".jp-Notebook .jp-CodeCell").first).to_be_visible()
     return opened.value
+
+
+def base(lab):
+    """The learner's own path on the lab host name."""
+    return f"/{httpx.URL(lab.url).path.split('/')[1]}"
 
 
 def test_work_in_jupyterlab_is_there_for_run(site, tabs, learner):
@@ -47,14 +57,37 @@ def test_work_in_jupyterlab_is_there_for_run(site, tabs, learner):
     write(block(page, 2), "print(open('up.txt').read())")
     expect(run(block(page, 2))).to_have_text("uploaded and edited")
 
-    assert "42" in lab.evaluate("""async () => {
-        const { name } = await (await fetch('/api/terminals', { method: 'POST' })).json();
-        const socket = new WebSocket(`ws://${location.host}/terminals/websocket/${name}`);
+    assert "42" in lab.evaluate(
+        """async (base) => {
+        const { name } = await (await fetch(`${base}/api/terminals`, { method: 'POST' })).json();
+        const socket = new WebSocket(`ws://${location.host}${base}/terminals/websocket/${name}`);
         socket.onopen = () => socket.send(JSON.stringify(['stdin', 'echo $((6 * 7))\\r']));
         return new Promise((done) => {
             socket.onmessage = ({ data }) => data.includes('42') && done(data);
         });
-    }""")
+    }""",
+        base(lab),
+    )
+
+
+def is_working(site, learner):
+    core = site.core()
+    lab = core.labs.status(core.roster.get(learner.email).id)
+    with ThreadPoolExecutor() as thread:  # Playwright has this thread's event loop.
+        status = thread.submit(asyncio.run, core.gateway.call(lab.address, "status", lab=lab.id))
+    return status.result()["working"]
+
+
+def test_a_cell_that_runs_in_jupyterlab_is_work(site, tabs, learner):
+    page = tabs.lesson(site.url, FIRST, learner)
+    write(block(page, 1), "import time; time.sleep(999)")
+    lab = open_jupyterlab(page)
+    expect(lab.locator("#jp-main-statusbar")).to_contain_text("Idle")
+    eventually(lambda: not is_working(site, learner))
+    lab.locator(".jp-CodeCell .cm-content").first.click()
+    lab.keyboard.press("Control+Enter")
+    expect(lab.locator("#jp-main-statusbar")).to_contain_text("Busy")
+    assert eventually(lambda: is_working(site, learner))
 
 
 def test_a_labs_page_cannot_act_on_the_platform_and_signing_out_ends_it(site, tabs, learner):
@@ -69,17 +102,20 @@ def test_a_labs_page_cannot_act_on_the_platform_and_signing_out_ends_it(site, ta
     lab.evaluate("name => { document.cookie = `${name}=other; domain=localhost` }", name)
     assert page.request.get("/api/account").json()["email"] == learner.email
     assert lab.evaluate("document.cookie").count("-lab=") == 0
-    worker = "navigator.serviceWorker.register('/files/basics/note').then(() => 'in', String)"
-    assert "403" in lab.evaluate(worker)
+    worker = "file => navigator.serviceWorker.register(file).then(() => 'in', String)"
+    assert "403" in lab.evaluate(worker, f"{base(lab)}/files/basics/note")
 
-    lab.evaluate("""() => new Promise((opened) => {
-        const socket = new WebSocket(`ws://${location.host}/api/events/subscribe`);
+    lab.evaluate(
+        """(base) => new Promise((opened) => {
+        const socket = new WebSocket(`ws://${location.host}${base}/api/events/subscribe`);
         window.ended = new Promise((ended) => { socket.onclose = () => ended(true) });
         socket.onopen = opened;
-    }).then(() => {})""")
+    }).then(() => {})""",
+        base(lab),
+    )
     learner.ok("POST", "/api/logout")
     assert lab.evaluate("window.ended")
-    assert lab.evaluate("fetch('/api/contents').then((reply) => reply.status)") == 401
+    assert lab.evaluate(STATUS_OF, f"{base(lab)}/api/contents") == 401
     learner.sign_in()
 
 
@@ -97,6 +133,10 @@ class Browser:
         entered = self.follow(self.on_lab_host, self.learner.get("/jupyterlab"))
         return self.follow(self.learner, entered)
 
+    def enter(self):
+        """Gives the learner's own path."""
+        return self.follow(self.on_lab_host, self.ticket()).headers["location"].removesuffix("/lab")
+
 
 def test_a_ticket_works_once_and_only_in_the_browser_that_asked(site, new_learner):
     mine, other = Browser(site, new_learner()), Browser(site, new_learner())
@@ -106,14 +146,28 @@ def test_a_ticket_works_once_and_only_in_the_browser_that_asked(site, new_learne
     arrival = mine.follow(mine.on_lab_host, ticket)
     assert (arrival.status_code, arrival.headers["clear-site-data"]) == (303, '"storage"')
     assert mine.follow(mine.on_lab_host, ticket).status_code == 400
-    assert other.on_lab_host.get("/api/contents").status_code == 401
+    assert other.follow(other.on_lab_host, arrival).status_code == 401
+
+
+def test_a_tab_left_open_does_not_reach_the_next_learners_lab(site, new_learner):
+    browser = Browser(site, new_learner())
+    left_open = browser.enter()
+    browser.learner = following = new_learner()
+    own = browser.enter()
+    assert browser.on_lab_host.get(f"{own}/lab", headers={"Accept": "text/html"}).is_success
+    file = {"type": "file", "format": "text", "content": "saved"}
+    saves = [
+        browser.on_lab_host.put(f"{path}/api/contents/{name}", json=file).status_code
+        for path, name in ((left_open, "stray.txt"), (own, "own.txt"))
+    ]
+    assert saves == [401, 201]
+    assert following.sh("cd; ls *.txt") == "own.txt\n"
 
 
 def test_no_cookie_goes_into_a_lab_or_comes_out_of_it(site, learner):
     browser = Browser(site, learner)
-    browser.follow(browser.on_lab_host, browser.ticket())
-    client = browser.on_lab_host
-    assert client.get("/lab", headers={"Accept": "text/html"}).status_code == 200
+    own, client = browser.enter(), browser.on_lab_host
+    assert client.get(f"{own}/lab", headers={"Accept": "text/html"}).status_code == 200
     # The learner puts a server of their own in JupyterLab's place.
     learner.cell(
         "import os, socketserver, threading\n"
@@ -125,10 +179,10 @@ def test_no_cookie_goes_into_a_lab_or_comes_out_of_it(site, learner):
         "threading.Thread(target=socketserver.UnixStreamServer(path, Echo).serve_forever).start()"
     )
     client.cookies.update(dict(learner.cookies))
-    echo = client.get("/anything")
-    assert "GET /anything" in echo.text and "cookie" not in echo.text.lower()
+    echo = client.get(f"{own}/anything")
+    assert f"GET {own}/anything" in echo.text and "cookie" not in echo.text.lower()
     assert "set-cookie" not in echo.headers
-    assert client.post("/api/kernels", headers={"Origin": site.url}).status_code == 403
+    assert client.post(f"{own}/api/kernels", headers={"Origin": site.url}).status_code == 403
 
     (lab_session,) = (c.value for c in client.cookies.jar if c.name.endswith("-lab"))
     swapped = site.visitor(cookies=dict.fromkeys(learner.cookies, lab_session))

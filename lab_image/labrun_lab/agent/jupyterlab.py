@@ -18,10 +18,11 @@ _START_SECONDS = 90
 class JupyterLab:
     def __init__(self) -> None:
         self._process: Process | None = None
+        self._base = "/"
 
     async def tunnel(self, channel: Channel, request: Json) -> None:
         """One connection to JupyterLab, as bytes in both directions."""
-        reader, writer = await self._connect(request["language"])
+        reader, writer = await self._connect(request["base"], request["language"])
 
         async def inwards() -> None:
             async for data in channel:
@@ -68,17 +69,21 @@ class JupyterLab:
             async with asyncio.timeout(3):
                 reader, writer = await asyncio.open_unix_connection(_SOCKET)
                 with contextlib.closing(writer):
-                    writer.write(b"GET /api/kernels HTTP/1.0\r\nHost: localhost\r\n\r\n")
+                    asking = f"GET {self._base}api/kernels HTTP/1.0\r\nHost: localhost\r\n\r\n"
+                    writer.write(asking.encode())
                     await reader.readuntil(b'"execution_state": "busy"')
         except (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
             return False
         return True
 
-    async def _connect(self, language: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def _connect(
+        self, base: str, language: str
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         if not (self._process and self._process.alive):
             _SOCKET.unlink(missing_ok=True)
+            self._base = base
             command = ["python3", "-m", "jupyterlab", f"--sock={_SOCKET}"]
-            command.append(f"--config={SYSTEM / 'jupyterlab.json'}")
+            command += [f"--config={SYSTEM / 'jupyterlab.json'}", f"--ServerApp.base_url={base}"]
             own = {"LABRUN_LANGUAGE": language, "JUPYTER_PATH": str(_DATA)}
             self._process = Process(command, RUNTIME, os.environ | own)
         for _ in range(_START_SECONDS * 20):

@@ -102,17 +102,23 @@ class Proxy:
         ticket, secret = request.query_params.get("ticket", ""), self._browser.read(request) or ""
         token = await run_in_threadpool(self._core.sessions.redeem_ticket, ticket, secret)
         path = quote(request.query_params.get("path", ""))
-        response = RedirectResponse(f"/lab/tree/{path}" if path else "/lab", 303)
+        base = _base(await self._owner(token))
+        response = RedirectResponse(f"{base}lab/tree/{path}" if path else f"{base}lab", 303)
         response.headers["Clear-Site-Data"] = '"storage"'
         self._session.set(request, response, token)
         self._browser.clear(request, response)
         return response
 
     async def _account(self, connection: HTTPConnection) -> Account:
-        token = self._session.read(connection)
+        account = await self._owner(self._session.read(connection))
+        if not connection.url.path.startswith(_base(account)):
+            raise _not_entered()
+        return account
+
+    async def _owner(self, token: str | None) -> Account:
         account = await run_in_threadpool(self._core.sessions.account, token, on_lab_host=True)
         if account is None:
-            raise SignInNeeded("sign_in_needed", N_("Please open JupyterLab from a lesson."))
+            raise _not_entered()
         return account
 
     @contextlib.asynccontextmanager
@@ -120,7 +126,7 @@ class Proxy:
         # An open tab asks for news all the time, and that must not wake a lab.
         is_visit = "text/html" in connection.headers.get("accept", "")
         lab = await running_lab(self._site, account.id, start=is_visit)
-        request = {"lab": lab.id, "language": language_of(connection)}
+        request = {"lab": lab.id, "base": _base(account), "language": language_of(connection)}
         async with self._core.gateway.open(lab.address, "jupyterlab", **request) as stream:
             await stream.receive_json()
             yield stream
@@ -170,6 +176,15 @@ class Proxy:
                 await self._account(browser)
 
 
+def _base(account: Account) -> str:
+    """Each learner has their own, or a tab left open would save into the next learner's home."""
+    return f"/{account.id}/"
+
+
+def _not_entered() -> Refusal:
+    return SignInNeeded("sign_in_needed", N_("Please open JupyterLab from a lesson."))
+
+
 def _target(connection: HTTPConnection) -> bytes:
     query: bytes = connection.scope["query_string"]
     path: bytes = connection.scope["raw_path"]
@@ -185,7 +200,7 @@ async def _forward(request: Request, stream: Stream) -> Response:
     )
     response = StreamingResponse(answer.aiter_stream(), answer.status)
     passed = [(name.lower(), value) for name, value in answer.headers if name.lower() in _FROM_LAB]
-    is_program = request.url.path.startswith(("/static/", "/lab/extensions/"))
+    is_program = request.url.path.split("/", 2)[2].startswith(("static/", "lab/extensions/"))
     caching = b"private, max-age=3600" if is_program and answer.status == 200 else b"no-store"
     response.raw_headers = [*passed, *_OURS, (b"cache-control", caching)]
     return response
