@@ -145,7 +145,7 @@ class Rehearsal:
         self._results.cut_short = True
 
     def _is_short_of_memory(self) -> bool:
-        least = self._core.settings.memory_reserve_mb * MB // 2
+        least = self._core.settings.memory_reserve_mb * MB // 4
         return any(host.report["memory_free"] < least for host in self._core.hosts.serving())
 
     def _make_room(self) -> None:

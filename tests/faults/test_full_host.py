@@ -15,6 +15,12 @@ FILL = "held = b'x' * 650 * 2**20; print('in')"
 LESSONS = {
     "heavy": f"# Heavy\n\n```python\n{FILL}\n```\n",
     "sequel": f"# Sequel\n\n```python\n{FILL}\n```\n",
+    "serving": """# Serving
+
+```bash
+python3 -c "import time; held = b'x' * 200 * 2**20; time.sleep(999)" & sleep 4
+```
+""",
     "light": """# Light
 
 ```python
@@ -68,6 +74,8 @@ def test_a_light_lesson_is_measured_and_then_seats_the_whole_class(server):
     assert need["lasting_mb"] < 90 and 100 <= need["passing_mb"] < 130
     assert server.containers("trial") == []
     assert b"trial" not in server.containers("keeper")[0].exec_run("ls -A /homes").output
+    assert learners[0].sh("echo in", lesson="sizes/serving") == "in\n"
+    assert 200 < measured(server, "sizes/serving")["lasting_mb"] < 250
 
 
 def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):

@@ -83,22 +83,27 @@ def test_a_detour_through_a_light_lesson_is_no_way_past_the_line():
     assert granted([host.seating.ask(*each) for each in asked]) == [True, True, True, False]
 
 
-def test_whoever_frees_memory_for_their_next_lesson_gets_it_before_those_who_wait():
-    host, first, second = Host(450), need("first", 300), need("second", 300)
-    seated, waiting = host.lab(first=300), host.lab()
-    turns = [host.seating.ask(waiting, first), host.seating.ask(seated, second)]
-    assert granted(turns) == [False, False]
-    host.seating.give_back(turns[1], 300 * MB)
-    host.hold(seated)
-    assert granted(turns) == [False, True]
+@pytest.mark.parametrize(("next_size", "goes_on"), [(300, True), (600, False)])
+def test_what_a_lab_frees_for_its_next_lesson_is_its_own_and_no_more(next_size, goes_on):
+    host, first = Host(500), need("first", 300)
+    seated, _reading = host.lab(), host.lab()
+    host.seating.ask(seated, first)
+    host.hold(seated, first=300)
+    waiting = host.seating.ask(host.lab(), first)
+    moving_on = host.seating.ask(seated, need("second", next_size))
+    assert granted([waiting, moving_on]) == [False, False]
+    seated.kernels = {}
+    host.seating.give_back(moving_on, 300 * MB)
+    assert granted([waiting, moving_on]) == [False, goes_on]
 
 
 def test_what_a_lab_reports_takes_no_room_from_others():
-    host, lesson = Host(2000), need("first", 300)
+    host, lesson = Host(2000), need("first", 300, passing=100)
     host.seating.ask(liar := host.lab(), lesson)
     honest_room = host.seating.room
     for used, held in ((2**49, 0), (0, 2**49), (2**49, 2**49), (0, 0)):
         liar.used, liar.kernels = used, {"first": held}
+        host.seating.ask(liar, lesson)
         assert host.seating.room >= honest_room
 
 
@@ -111,15 +116,15 @@ def test_jupyterlab_has_a_seat_beside_the_lessons():
 
 
 def test_commands_that_take_memory_in_passing_take_turns_but_never_all_wait():
-    host, lesson = Host(20 * 90 + 600), need("commands", 40, passing=100)
+    host, lesson = Host(20 * 90 + 100), need("commands", 40, passing=100)
     seats = [host.lab() for _ in range(20)]
     turns = [host.seating.ask(seat, lesson) for seat in seats]
-    assert sum(granted(turns)) == 6
+    assert sum(granted(turns)) == 1 + 5  # With half the reserve.
     host.usable -= 5000 * MB
     host.measure()
     for turn in turns[:6]:
         host.seating.end(turn)
-    assert granted(turns[6:12]) == [True] * 4 + [False] * 2
+    assert granted(turns[6:9]) == [True, False, False]
 
 
 def test_a_lesson_too_large_for_the_host_is_open_to_one_at_a_time():
@@ -130,10 +135,10 @@ def test_a_lesson_too_large_for_the_host_is_open_to_one_at_a_time():
     assert granted(turns) == [True, False]
 
 
-def test_after_a_restart_a_lab_that_has_grown_already_does_not_wait():
-    host, lesson = Host(750), need("heavy", 320)
-    grown = [host.lab(heavy=300) for _ in range(2)]
-    turns = [host.seating.ask(seat, lesson) for seat in (grown[0], host.lab(), grown[1])]
+def test_after_a_restart_whoever_is_in_their_lesson_does_not_wait():
+    host = Host(450)
+    seats = [host.lab(begun=100), host.lab(), host.lab(begun=100)]
+    turns = [host.seating.ask(seat, host.seating.need("begun", "version")) for seat in seats]
     assert granted(turns) == [True, False, True]
 
 

@@ -84,7 +84,7 @@ class Follower:
 
     async def _converse(self) -> None:
         try:
-            course = await patiently(self._core.catalogue.version, self.run.version_id)
+            course = await self._lab.preparer.course(self.run.version_id)
         except NotFound:
             self._ending = Ending("interrupted", reason="lab_stopped")
             return

@@ -27,7 +27,6 @@ from websockets.http11 import Request, Response
 
 from labrun_worker.host_parts import HostParts
 from labrun_worker.launch import Launch
-from labrun_worker.patience import patiently
 from labrun_worker.seats import JUPYTERLAB
 from labrun_worker.supervisor import Supervisor
 
@@ -118,10 +117,10 @@ class GatewayServer:
             await asyncio.sleep(0.01)
         else:
             raise Declined("lab_not_running")
-        if op == "jupyterlab":
+        if op == "jupyterlab" and not launch.status.jupyterlab:
             await self._seat_for_jupyterlab(launch)
         if "version" in request:
-            course = await patiently(self._parts.core.catalogue.version, request.pop("version"))
+            course = await lab.preparer.course(request.pop("version"))
             await lab.preparer.deliver(course)
             if "lesson" in request:
                 lesson = course.lesson(request.pop("lesson"))

@@ -23,8 +23,15 @@ class Preparer:
         self._catalogue = catalogue
         self._blobs = blobs
         self._packages = packages
+        self._course: StoredCourse | None = None
         self._delivered: dict[str, str] = {}
         self._delivering = asyncio.Lock()
+
+    async def course(self, version_id: str) -> StoredCourse:
+        """Keeps the last, which saves most runs a trip to a thread."""
+        if self._course is None or self._course.version.id != version_id:
+            self._course = await patiently(self._catalogue.version, version_id)
+        return self._course
 
     async def deliver(self, course: StoredCourse) -> None:
         async with self._delivering:

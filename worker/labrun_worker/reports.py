@@ -16,6 +16,7 @@ Size = Annotated[int, Field(ge=0, lt=2**50)]
 
 class Status(BaseModel):
     working: bool = False
+    jupyterlab: bool = False
     cpu: float = Field(default=0, ge=0, le=4096)
     memory: Size = 0
     kernels: dict[str, Size] = Field(default={}, max_length=16)

@@ -12,8 +12,6 @@ from labrun_orchestrator.settings import MB, Settings
 from labrun_worker.seats import FIRST_SEAT, JUPYTERLAB, Need, Seat, Turn
 
 _PASSING_SECONDS = 60
-_RUNS_ON_A_FULL_HOST = 4
-_SECONDS_ON_A_FULL_HOST = 5
 _ENOUGH_TO_GO_BY = 8
 _MOST_OBSERVED = 400 * MB
 
@@ -23,7 +21,9 @@ class Seating:
         self.nobody_to_evict = False
         self._settings = settings
         self._memory_free = 0
-        self._needs = {JUPYTERLAB: Need(JUPYTERLAB, lasting=250 * MB, measured_version="")}
+        self._needs = {
+            JUPYTERLAB: Need(JUPYTERLAB, lasting=0, beside=250 * MB, measured_version="")
+        }
         self._seats: set[Seat] = set()
         self._line: list[Turn] = []
 
@@ -80,7 +80,9 @@ class Seating:
         return turn
 
     def give_back(self, turn: Turn, freed: int) -> None:
+        """Its lab has ended the kernels of other lessons, and has no seat for those any more."""
         turn.given_back += freed
+        turn.seat.needs = [need for need in turn.seat.needs if need.lesson == JUPYTERLAB]
         self._call_up()
 
     def end(self, turn: Turn) -> None:
@@ -92,7 +94,7 @@ class Seating:
     def due_for_trial(self) -> Need | None:
         """The commonest, once unmeasured lessons hold a quarter of the memory that was left."""
         untried = self._untried()
-        if untried and 3 * sum(need.size for need in untried.elements()) > self._free():
+        if untried and 3 * sum(need.kernel for need in untried.elements()) > self._free():
             return untried.most_common(1)[0][0]
         return None
 
@@ -127,7 +129,7 @@ class Seating:
                 held_up = True
 
     def _may_begin(self, turn: Turn) -> bool:
-        """Where waiting would help nobody, the platform's reserve bears the run."""
+        """The platform's reserve helps out in passing, and where waiting would help nobody."""
         if turn.cost <= self._free():
             return True
         if turn.needs_larger_seat:
@@ -135,9 +137,8 @@ class Seating:
             at_work = any(seat.kernels or seat.needs for seat in self._seats - waiting.keys())
             moving_on = any(each.other_kernels for each in waiting.values())
             return self.nobody_to_evict and not at_work and not moving_on
-        lately = time.monotonic() - _SECONDS_ON_A_FULL_HOST
-        under_way = sum(any(t.began_at > lately for t in seat.turns) for seat in self._seats)
-        return under_way < _RUNS_ON_A_FULL_HOST
+        half_the_reserve = self._settings.memory_reserve_mb * MB // 2
+        return turn.cost <= self._free() + half_the_reserve or not any(s.turns for s in self._seats)
 
     def _observe(self) -> None:
         """Where a quarter of a lesson's kernels have grown larger, the others will follow."""

@@ -22,6 +22,8 @@ class Need:
     lesson: str
     lasting: int = GUESS
     """What its kernel holds once the blocks have run."""
+    beside: int = 0
+    """What its lab then holds outside kernels, where the lesson leaves programs running."""
     passing: int = 0
     """What a block takes on top of that, only while it runs."""
     observed: int = 0
@@ -31,7 +33,7 @@ class Need:
     no_trial_before: float = 0
 
     @property
-    def size(self) -> int:
+    def kernel(self) -> int:
         return max(self.lasting, self.observed)
 
 
@@ -55,10 +57,15 @@ class Seat:
     @property
     def promised(self) -> int:
         """What is set aside for it, beyond what it uses."""
-        return self.to_grow + max([0, *(turn.peak - self.used for turn in self.turns)])
+        passing = (min(turn.need.passing, turn.peak - self.used) for turn in self.turns)
+        return self.to_grow + max([0, *passing])
 
     def to_grow_for(self, need: Need) -> int:
         return self._lacks(self._needs_with(need))
+
+    def resumes(self, need: Need) -> bool:
+        """Whether it was in this lesson under an earlier worker, and so has its seat."""
+        return need.lesson in self.kernels and all(n.lesson == JUPYTERLAB for n in self.needs)
 
     def begin(self, turn: "Turn") -> None:
         self.needs = self._needs_with(turn.need)
@@ -67,13 +74,15 @@ class Seat:
             self.turns.append(turn)
 
     def _needs_with(self, need: Need) -> list[Need]:
-        beside = [n for n in self.needs if (n.lesson == JUPYTERLAB) != (need.lesson == JUPYTERLAB)]
-        return [*beside, need]
+        others = [n for n in self.needs if (n.lesson == JUPYTERLAB) != (need.lesson == JUPYTERLAB)]
+        return [*others, need]
 
     def _lacks(self, needs: Iterable[Need]) -> int:
-        held = self.kernels | {JUPYTERLAB: max(0, self.used - sum(self.kernels.values()))}
-        sizes = ((need.size, held.get(need.lesson, 0)) for need in needs)
-        return sum(size - has for size, has in sizes if has < _GROWN * size)
+        outside = max(0, self.used - sum(self.kernels.values()))
+        return sum(
+            _gap(need.kernel, self.kernels.get(need.lesson, 0)) + _gap(need.beside, outside)
+            for need in needs
+        )
 
 
 @dataclass(eq=False)
@@ -91,7 +100,10 @@ class Turn:
 
     @property
     def needs_larger_seat(self) -> bool:
-        return self.seat.to_grow_for(self.need) > self.seat.to_grow + self.given_back
+        seat, need = self.seat, self.need
+        return seat.to_grow_for(need) > max(seat.to_grow, self.given_back) and not seat.resumes(
+            need
+        )
 
     @property
     def other_kernels(self) -> int:
@@ -102,3 +114,7 @@ class Turn:
     def cost(self) -> int:
         lasting = self.seat.to_grow_for(self.need) if self.needs_larger_seat else 0
         return lasting + self.need.passing
+
+
+def _gap(size: int, held: int) -> int:
+    return size - held if held < _GROWN * size else 0

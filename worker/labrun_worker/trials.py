@@ -27,7 +27,7 @@ _PAUSE_AFTER_FAILURE = 60
 _MARGIN = 1.05
 """Learners write more than the solution does."""
 _NEGLIGIBLE = 16 * MB
-"""No run waits for this little in passing."""
+"""No run waits for this little outside its kernel."""
 
 log = structlog.get_logger()
 
@@ -42,6 +42,8 @@ class Trials:
         version, found = need.version, Need(need.lesson, lasting=0)
         try:
             course = await patiently(self._parts.core.catalogue.version, version)
+            async with asyncio.timeout(2):  # Others must not wait while its packages are built.
+                await self._parts.packages.environment(course.version.requirements)
             async with self._lab() as link:
                 place = await self._parts.preparer(link).place(course.lesson(need.lesson), "en")
                 blocks = course.lessons[need.lesson].blocks
@@ -51,9 +53,14 @@ class Trials:
             need.no_trial_before = time.monotonic() + _PAUSE_AFTER_FAILURE
             raise
         need.lasting, need.measured_version = int(found.lasting * _MARGIN), version
+        need.beside = found.beside
         need.passing = found.passing if found.passing > _NEGLIGIBLE else 0
-        sizes = {"lasting_mb": need.lasting // MB, "passing_mb": need.passing // MB}
-        log.info("lesson measured", lesson=need.lesson, **sizes)
+        log.info(
+            "lesson measured",
+            lesson=need.lesson,
+            lasting_mb=(need.lasting + need.beside) // MB,
+            passing_mb=need.passing // MB,
+        )
 
     async def clear_away(self) -> None:
         await asyncio.to_thread(self._parts.engine.remove, self._parts.engine.name("trial"))
@@ -75,12 +82,14 @@ class Trials:
 
 
 async def _play(link: Link, blocks: list[Block], place: Json, found: Need) -> None:
-    after = await reports.status(link)
+    empty = after = await reports.status(link)
     for block in blocks:
         before, samples = after, [0]
         await race(_run(link, block, place), _sample(link, samples))
         after = await reports.status(link)
-        found.lasting = max(found.lasting, sum(after.kernels.values()))
+        found.lasting = max(found.lasting, kernels := sum(after.kernels.values()))
+        if after.memory - kernels > empty.memory + _NEGLIGIBLE:
+            found.beside = max(found.beside, after.memory - kernels)
         found.passing = max(found.passing, max(samples) - max(before.memory, after.memory))
 
 

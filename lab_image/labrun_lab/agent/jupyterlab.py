@@ -20,6 +20,10 @@ class JupyterLab:
         self._process: Process | None = None
         self._base = "/"
 
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.alive
+
     async def tunnel(self, channel: Channel, request: Json) -> None:
         """One connection to JupyterLab, as bytes in both directions."""
         reader, writer = await self._connect(request["base"], request["language"])
@@ -63,7 +67,7 @@ class JupyterLab:
 
     async def is_working(self) -> bool:
         """Whether one of its kernels is in the middle of a cell."""
-        if not (self._process and self._process.alive):
+        if not self.alive:
             return False
         try:
             async with asyncio.timeout(3):
@@ -79,7 +83,7 @@ class JupyterLab:
     async def _connect(
         self, base: str, language: str
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        if not (self._process and self._process.alive):
+        if not self.alive:
             _SOCKET.unlink(missing_ok=True)
             self._base = base
             command = ["python3", "-m", "jupyterlab", f"--sock={_SOCKET}"]
@@ -90,7 +94,7 @@ class JupyterLab:
             try:
                 return await asyncio.open_unix_connection(_SOCKET)
             except (FileNotFoundError, ConnectionRefusedError):
-                if not self._process.alive:
+                if not self.alive:
                     break
                 await asyncio.sleep(0.05)
         raise Declined("jupyterlab_failed")

@@ -43,6 +43,7 @@ class Agent:
         self._sampled = now, using = time.monotonic(), usage.cpu_seconds()
         return {
             "working": self._workbench.working or await self._jupyterlab.is_working(),
+            "jupyterlab": self._jupyterlab.alive,
             "cpu": max(0.0, (using - used) / max(now - then, 1)),
             "memory": usage.memory(),
             "kernels": self._workbench.kernel_memory(),

@@ -66,6 +66,7 @@ class Labs:
             if host and not hosts.is_alive(host):
                 return LabStatus("failed", "host_down", id=lab.id)
             reason, place = lab.reason, None
+            line = host.report.get("line", []) if host else []  # Running labs that wait for memory.
             if lab.state == "queued":
                 reason = host.report.get("holding_back") if host else None
                 ahead = select(func.count()).where(
@@ -73,10 +74,8 @@ class Labs:
                     Lab.state == "queued",
                     Lab.queued_at <= lab.queued_at,
                 )
-                place = session.scalar(ahead)
-            elif (
-                host and lab.state == "running" and lab.id in (line := host.report.get("line", []))
-            ):
+                place = len(line) + session.execute(ahead).scalar_one()
+            elif lab.state == "running" and lab.id in line:
                 reason, place = "host_busy", line.index(lab.id) + 1
         address = host.address if host else None
         return LabStatus(lab.state, reason, place, lab.id, lab.launch_id, address, kept_until)
