@@ -130,7 +130,8 @@ class Seating:
 
     def _may_begin(self, turn: Turn) -> bool:
         """The platform's reserve helps out in passing, and where waiting would help nobody."""
-        if turn.cost <= self._free():
+        lacking = turn.cost - self._free()
+        if lacking <= 0:
             return True
         if turn.needs_larger_seat:
             waiting = self._unseated()
@@ -138,7 +139,7 @@ class Seating:
             moving_on = any(each.other_kernels for each in waiting.values())
             return self.nobody_to_evict and not at_work and not moving_on
         half_the_reserve = self._settings.memory_reserve_mb * MB // 2
-        return turn.cost <= self._free() + half_the_reserve or not any(s.turns for s in self._seats)
+        return lacking <= half_the_reserve or not any(seat.turns for seat in self._seats)
 
     def _observe(self) -> None:
         """Where a quarter of a lesson's kernels have grown larger, the others will follow."""

@@ -100,10 +100,8 @@ class Turn:
 
     @property
     def needs_larger_seat(self) -> bool:
-        seat, need = self.seat, self.need
-        return seat.to_grow_for(need) > max(seat.to_grow, self.given_back) and not seat.resumes(
-            need
-        )
+        covered = max(self.seat.to_grow, self.given_back)
+        return self.seat.to_grow_for(self.need) > covered and not self.seat.resumes(self.need)
 
     @property
     def other_kernels(self) -> int:
