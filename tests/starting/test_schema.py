@@ -2,9 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic import command
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage import schema
-from sqlalchemy import text
+from labrun_orchestrator.storage.tables import Account, Work
+from sqlalchemy import Text, delete, select, text
 from support.servers import Installation, Server
 
 
@@ -29,3 +32,21 @@ def test_migrations_take_turns_match_the_tables_and_refuse_a_newer_schema(empty)
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     for program in ("migrate", "web"):
         assert "newer labrun" in empty.labrun(program, check=False).stderr
+
+
+def test_rebuilding_a_table_keeps_the_rows_that_refer_to_it(empty):
+    schema.migrate(database := empty.core().database)
+    with database.write() as session:
+        session.add(Account(id="ann", email="ann@school.example"))
+        session.flush()
+        session.add(Work(account_id="ann", lesson="a/b", key="c", kind="edit", text="mine"))
+    with database.altering() as connection:
+        operations = Operations(MigrationContext.configure(connection))
+        with operations.batch_alter_table("accounts") as accounts:
+            accounts.alter_column("email", existing_type=Text, nullable=True)
+    with database.read() as session:
+        assert session.scalars(select(Work.text)).all() == ["mine"]
+
+    database.change(delete(Account))
+    with database.read() as session:
+        assert session.scalars(select(Work)).all() == [], "foreign keys act again afterwards"

@@ -12,6 +12,7 @@ from sqlalchemy.exc import DisconnectionError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
+from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage.tables import Option, Table
 
 DATABASE_AWAY = (OperationalError, InterfaceError, PoolTimeout)
@@ -72,6 +73,27 @@ class Database:
             if not self.is_sqlite:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
+
+    @contextlib.contextmanager
+    def altering(self) -> Iterator[Connection]:
+        """A transaction that changes the schema.
+
+        SQLite alters a table by dropping it, and with foreign keys on, that would delete every row
+        that refers to it. So they are off meanwhile, and checked before the commit.
+        """
+        with self._one_writer, self._writer.connect() as connection:
+            if self.is_sqlite:
+                connection.detach()  # Nobody else may get a connection without foreign keys.
+                connection.connection.cursor().execute("PRAGMA foreign_keys=OFF")
+            with connection.begin():
+                yield connection
+                if self.is_sqlite and (
+                    broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first()
+                ):
+                    raise SetupError(
+                        f"The database was left as it was: rows of `{broken.table}` refer to rows "
+                        f"of `{broken.parent}` that are missing. Restore it from a backup."
+                    )
 
     def change(self, statement: Executable) -> int:
         """One UPDATE or DELETE. The number of rows that it met tells whether a claim was won."""

@@ -38,8 +38,8 @@ def upgrade(connection: Connection, to: str = "head") -> None:
 
 
 def migrate(database: Database) -> None:
-    with database.write() as session:
-        upgrade(session.connection())
+    with database.altering() as connection:
+        upgrade(connection)
 
 
 def require_current(database: Database) -> None:
