@@ -11,11 +11,13 @@ from labrun_orchestrator.courses.library import Library
 from labrun_orchestrator.gateway import Gateway
 from labrun_orchestrator.labs.hosts import Hosts
 from labrun_orchestrator.labs.labs import Labs
+from labrun_orchestrator.labs.notices import Notices
 from labrun_orchestrator.learning.work import Workbook
 from labrun_orchestrator.mail import Mailer
 from labrun_orchestrator.runs.ledger import Ledger
 from labrun_orchestrator.runs.runs import Runs
 from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.storage.blobs import Blobs
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.teaching.classes import Classes
 from labrun_orchestrator.throttle import Throttle
@@ -33,10 +35,12 @@ class Core:
 
         self.hosts = Hosts(database)
         self.labs = Labs(settings, database, bus)
+        self.notices = Notices(database, bus)
         self.runs = Runs(database, bus, self.labs, throttle)
         self.ledger = Ledger(settings, database, bus)
         self.catalogue = Catalogue(database)
-        self.library = Library(settings, database, self.catalogue)
+        self.blobs = Blobs(database)
+        self.library = Library(settings, database, self.blobs, self.catalogue)
         self.workbook = Workbook(database, throttle)
         self.classes = Classes(database, bus, self.catalogue, self.labs, throttle)
 

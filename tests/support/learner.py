@@ -7,6 +7,7 @@ import httpx
 from websockets.sync.client import connect
 
 from support.places import FIRST, eventually
+from support.routes import record_call
 
 PASSWORD = "correct horse battery"
 _TLS = httpx.create_ssl_context()  # Slow to make, and each client would make its own.
@@ -22,6 +23,9 @@ class Learner(httpx.Client):
     def __init__(self, url, email=None, **options):
         super().__init__(base_url=url, timeout=150, trust_env=False, verify=_TLS, **options)
         self.email = email or new_email()
+        self.event_hooks["response"].append(
+            lambda reply: record_call(reply.request.method, reply.url.path, reply.status_code)
+        )
 
     def ok(self, method, path, body=None, /, **params):
         response = self.request(method, path, json=body, params=params or None)

@@ -24,6 +24,8 @@ from labrun_web.pages import reading
 from labrun_web.rendering import STATIC
 from labrun_web.site import Site
 
+API_PARTS = (runs, lab, lessons, accounts, files, classes, admin, health)
+
 
 class HashedFiles(StaticFiles):
     """Every address of these files holds a hash of its content."""
@@ -58,7 +60,7 @@ def create(core: Core) -> ASGIApp:
         prefix="/api",
         responses={status: {"model": failures.Failure} for status in ("4XX", "503")},
     )
-    for part in (runs, lab, lessons, accounts, files, classes, admin, health):
+    for part in API_PARTS:
         api.include_router(part.router)
     app.include_router(api)
     for pages in (page_socket, reading, account_pages, class_pages, admin_pages, door, metrics):

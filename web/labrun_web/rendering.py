@@ -20,6 +20,7 @@ from starlette.responses import HTMLResponse
 from labrun_web.site import language_of
 
 STATIC = Path(__file__).parent / "static"
+_UNITS = ((1024 * MB, "GB"), (MB, "MB"), (1024, "kB"))
 
 
 @functools.cache
@@ -48,16 +49,18 @@ def templates(language: str) -> jinja2.Environment:
         span = timedelta(seconds=moment - time.time())
         return format_timedelta(span, add_direction=True, threshold=1, locale=language)
 
+    def span(seconds: float) -> str:
+        length = timedelta(seconds=seconds)
+        return format_timedelta(length, threshold=1, format="short", locale=language)
+
     def since(moment: float) -> str:
-        return format_timedelta(
-            timedelta(seconds=time.time() - moment), threshold=1, format="short", locale=language
-        )
+        return span(time.time() - moment)
 
     def exact(moment: float) -> str:
         return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
     def size(count: int) -> str:
-        unit, name = (1024 * MB, "GB") if count >= 1024 * MB else (MB, "MB")
+        unit, name = next((each for each in _UNITS if count >= each[0]), _UNITS[-1])
         return f"{format_decimal(count / unit, '#,##0.#', locale=language)}\u00a0{name}"
 
     def trouble(code_or_words: str) -> str:
@@ -68,7 +71,7 @@ def templates(language: str) -> jinja2.Environment:
         )
 
     environment.filters.update(
-        relative=relative, since=since, exact=exact, size=size, trouble=trouble
+        relative=relative, span=span, since=since, exact=exact, size=size, trouble=trouble
     )
     environment.globals.update(
         static=static_url, lesson_url=lesson_url, language=language, languages=languages.LANGUAGES

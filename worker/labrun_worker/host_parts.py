@@ -9,7 +9,6 @@ from labrun_orchestrator.engine import specifications
 from labrun_orchestrator.engine.engine import Engine
 from labrun_orchestrator.labs.limits import Limits
 
-from labrun_worker.blobs import Blobs
 from labrun_worker.keeper import Keeper
 from labrun_worker.lab_rows import LabRows
 from labrun_worker.link import LAB_BYTES_PER_SECOND, Link
@@ -24,7 +23,6 @@ class HostParts:
     engine: Engine
     keeper: Keeper
     packages: Packages
-    blobs: Blobs
     rows: LabRows
     seating: Seating
     image: str
@@ -37,4 +35,4 @@ class HostParts:
         return await Link.attach(self.engine.socket, container, on_log, LAB_BYTES_PER_SECOND)
 
     def preparer(self, link: Link) -> Preparer:
-        return Preparer(link, self.core.catalogue, self.blobs, self.packages)
+        return Preparer(link, self.core.catalogue, self.core.blobs, self.packages)

@@ -3,16 +3,17 @@
 import asyncio
 import contextlib
 
-from labrun_lab.channels import Json, ProtocolError
+from labrun_lab.channels import Channel, Json, ProtocolError
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
 from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.storage.blobs import PART, Blobs
+from labrun_orchestrator.storage.tables import VersionFile
 
-from labrun_worker.blobs import Blobs
 from labrun_worker.link import Link
 from labrun_worker.packages import Packages
 from labrun_worker.patience import patiently
 
-_CHUNK = 256 * 1024
+_FILES_AT_ONCE = 32
 
 
 class Preparer:
@@ -61,21 +62,37 @@ class Preparer:
         await self._link.call("warm", place=place)
 
     async def _send_files(self, course: StoredCourse) -> Json:
-        if not (unsent := dict(course.files)):
-            return {}
+        unsent = dict(course.files)
         with await self._link.open(
             "deliver",
             record=course.name,
             files={path: file.sha256 for path, file in unsent.items()},
             sizes={path: file.size for path, file in unsent.items()},
             executables=[path for path, file in unsent.items() if file.executable],
+            withdraw=True,
         ) as channel:
             while "want" in (message := await channel.receive_json()):
-                if (file := unsent.pop(str(message["want"]), None)) is None:
-                    raise ProtocolError("asked for a file that was not offered")
-                held = self._blobs.load(file.sha256)
-                content = await asyncio.shield(held)
-                for start in range(0, len(content), _CHUNK):
-                    await channel.send(content[start : start + _CHUNK])
-                await channel.send(b"")
+                # A lab that has run since before an upgrade asks for one name at a time.
+                names = message["want"] if isinstance(message["want"], list) else [message["want"]]
+                try:
+                    wanted = [unsent.pop(str(name)) for name in names]
+                except KeyError:
+                    raise ProtocolError("asked for a file that was not offered") from None
+                for start in range(0, len(wanted), _FILES_AT_ONCE):
+                    await self._send_contents(channel, wanted[start : start + _FILES_AT_ONCE])
         return message
+
+    async def _send_contents(self, channel: Channel, files: list[VersionFile]) -> None:
+        """Small files share one query, and a large one is read as it is sent."""
+        small = {file.sha256 for file in files if file.size <= PART}
+        contents = await patiently(self._blobs.first_parts, small)
+        for file in files:
+            if file.size > PART:
+                position = 0
+                while position * PART < file.size:
+                    for part in await patiently(self._blobs.parts, file.sha256, position):
+                        await channel.send(part)
+                        position += 1
+            elif file.size:
+                await channel.send(contents[file.sha256])
+            await channel.send(b"")

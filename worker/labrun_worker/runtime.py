@@ -13,7 +13,6 @@ from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.settings import DAY
 from rich.console import Console
 
-from labrun_worker.blobs import Blobs
 from labrun_worker.gateway import GatewayServer
 from labrun_worker.host_parts import HostParts
 from labrun_worker.keeper import Keeper
@@ -42,8 +41,8 @@ class Runtime:
             )
         image = ensure_image(engine, core.settings, self._say)
         keeper, packages = Keeper(core.settings, engine), Packages(core, engine, image)
-        blobs, rows, seating = Blobs(core.catalogue), LabRows(core), Seating(core.settings)
-        self._parts = HostParts(core, engine, keeper, packages, blobs, rows, seating, image)
+        rows, seating = LabRows(core), Seating(core.settings)
+        self._parts = HostParts(core, engine, keeper, packages, rows, seating, image)
         self._supervisor = Supervisor(self._parts)
 
     def start(self) -> None:

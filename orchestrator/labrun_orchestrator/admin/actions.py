@@ -43,12 +43,15 @@ class Administration:
         actions: dict[LabAction, Callable[[str], None]] = {
             "start": labs.start,
             "stop": partial(labs.stop, reason="admin"),
-            "restart": partial(labs.stop, reason="admin", restart=True),
+            "restart": partial(labs.restart, reason="admin"),
             "reset": labs.reset,
             "restore": labs.restore,
             "delete": labs.delete,
         }
+        had_a_lab = labs.status(owner.id).id is not None
         actions[action](owner.id)
+        if had_a_lab and action in ("reset", "restore", "delete"):
+            self._core.notices.add(owner.id, action)
         self.record(f"lab.{action}", owner.email)
 
     def act_on_account(self, account: Account, action: AccountAction) -> None:

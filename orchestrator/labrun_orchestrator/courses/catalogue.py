@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 from labrun_orchestrator.errors import N_, NotFound, SignInNeeded
 from labrun_orchestrator.lessons.model import Lesson
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Blob, Course, Version, VersionFile, VersionLesson
+from labrun_orchestrator.storage.tables import Course, Version, VersionFile, VersionLesson
 
 _PUBLISHED = select(Course.version_id).where(Course.name == bindparam("name"))
 
@@ -89,15 +89,11 @@ class Catalogue:
     def lesson(self, lesson_id: str, *, signed_in: bool = True) -> StoredLesson:
         return self.course(lesson_id.partition("/")[0], signed_in=signed_in).lesson(lesson_id)
 
-    def asset(self, course: StoredCourse, sha256: str) -> bytes:
+    def asset(self, course: StoredCourse, sha256: str) -> VersionFile:
         with self._database.read() as session:
-            if session.get(VersionFile, (course.version.id, "asset", sha256)) is None:
+            if (file := session.get(VersionFile, (course.version.id, "asset", sha256))) is None:
                 raise NotFound
-        return self.blob(sha256)
-
-    def blob(self, sha256: str) -> bytes:
-        with self._database.read() as session:
-            return session.get_one(Blob, sha256).content
+        return file
 
     def _load(self, version_id: str) -> StoredCourse:
         documents = select(VersionLesson.document).filter_by(version_id=version_id)

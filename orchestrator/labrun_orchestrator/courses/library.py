@@ -14,9 +14,9 @@ from labrun_orchestrator.labs.hosts import alive
 from labrun_orchestrator.lessons import model
 from labrun_orchestrator.lessons.course import read_course
 from labrun_orchestrator.settings import MB, Settings
+from labrun_orchestrator.storage.blobs import Blobs
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import (
-    Blob,
     Course,
     Host,
     PackageBuild,
@@ -36,7 +36,10 @@ def max_course_bytes(settings: Settings) -> int:
 
 
 class Library:
-    def __init__(self, settings: Settings, database: Database, catalogue: Catalogue) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, blobs: Blobs, catalogue: Catalogue
+    ) -> None:
+        self._blobs = blobs
         self._database = database
         self._catalogue = catalogue
         self.max_bytes = max_course_bytes(settings)
@@ -113,10 +116,7 @@ class Library:
         session.add(version := Version(id=new_id(), digest=digest, **about))
         blobs = course.assets | {digests[path]: data for path, data in course.files.items()}
         for sha, content in blobs.items():
-            # The lock keeps the sweep of unused blobs off one that is about to be used again.
-            if not session.scalar(select(Blob.sha256).filter_by(sha256=sha).with_for_update()):
-                insert = self._database.upsert(Blob).values(sha256=sha, content=content)
-                session.execute(insert.on_conflict_do_nothing())
+            self._blobs.store(session, sha, content)
         session.flush()
         session.add_all(
             VersionLesson(version_id=version.id, position=position, document=document)

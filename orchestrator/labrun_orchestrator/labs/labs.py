@@ -110,13 +110,19 @@ class Labs:
             lab.start_again = True
         return lab, before != (lab.state, lab.start_again)
 
-    def stop(self, account_id: str, reason: str | None = None, *, restart: bool = False) -> None:
+    def stop(self, account_id: str, reason: str | None = None) -> None:
         with self._database.write() as session:
             if lab := _lock(session, account_id):
                 _stop(session, lab, reason, start_again=False)
-            if restart:
-                lab, _ = self.want_running(session, account_id)
         self.announce(account_id, lab.host_id if lab else None)
+
+    def restart(self, account_id: str, reason: str | None = None) -> None:
+        with self._database.write() as session:
+            if lab := _lock(session, account_id):
+                _stop(session, lab, reason, start_again=True)
+                session.flush()  # `want_running` asks the database whether it is running.
+            lab, _ = self.want_running(session, account_id)
+        self.announce(account_id, lab.host_id)
 
     def stop_all(self) -> None:
         """For when the platform goes down with its labs. The next worker tidies up the rows."""
@@ -132,20 +138,38 @@ class Labs:
             kept = _kept_homes(session, lab)
             session.add(home := Home(id=new_id(), host_id=lab.host_id, lab_id=lab.id))
             session.flush()
-            kept.append(self._swap_home(session, lab, home, kept[-1].turn + 1 if kept else 0))
+            kept.append(self._swap_home(session, lab, home))
             if len(kept) > MAX_KEPT_HOMES:
                 # Pressing Reset again and again must never cost the home with the real work.
                 min(kept[:-1], key=lambda each: each.used_seconds).delete_at = 0
         self.announce(account_id, lab.host_id)
 
-    def restore(self, account_id: str) -> None:
-        """Goes back one reset. The present home is kept in turn, so this goes round them all."""
+    def restore(self, account_id: str, home_id: str | None = None) -> None:
+        """Brings back a kept home, and keeps the present one in its place.
+
+        Without `home_id`, that is the one which the last reset set aside. Asking for the home that
+        is in use already changes nothing.
+        """
         with self._database.write() as session:
             lab = _lock(session, account_id)
-            if lab is None or not (kept := _kept_homes(session, lab)):
+            if lab and lab.home_id == home_id:
+                return
+            kept = _kept_homes(session, lab) if lab else []
+            if home_id:
+                kept = [home for home in kept if home.id == home_id]
+            elif lab:
+                present = session.get_one(Home, lab.home_id)
+                kept = [home for home in kept if _was_set_aside_before(home, present)]
+            if lab is None or not kept:
                 raise Conflict("nothing_to_restore", N_("There are no earlier files to restore."))
-            self._swap_home(session, lab, kept[-1], kept[0].turn - 1)
+            self._swap_home(session, lab, kept[-1])
         self.announce(account_id, lab.host_id)
+
+    def kept_homes(self, account_id: str) -> list[Home]:
+        """Those that `restore` can bring back, the latest first."""
+        with self._database.read() as session:
+            lab = session.scalar(select(Lab).filter_by(account_id=account_id))
+            return _kept_homes(session, lab)[::-1] if lab else []
 
     def delete(self, account_id: str) -> None:
         with self._database.write() as session:
@@ -169,9 +193,9 @@ class Labs:
         self._bus.send(host_id, "tend")
         self._bus.wake(account_id, "lab")
 
-    def _swap_home(self, session: Session, lab: Lab, home: Home, turn: int) -> Home:
+    def _swap_home(self, session: Session, lab: Lab, home: Home) -> Home:
         now, aside = time.time(), session.get_one(Home, lab.home_id)
-        aside.delete_at, aside.turn = now + self._settings.keep_reset_days * DAY, turn
+        aside.delete_at, aside.set_aside_at = now + self._settings.keep_reset_days * DAY, now
         aside.used_seconds += now - aside.used_since
         lab.home_id, home.delete_at, home.used_since = home.id, None, now
         wanted = lab.start_again or lab.state in ("queued", "starting", "running")
@@ -225,7 +249,12 @@ def end_open_runs(
 def _kept_homes(session: Session, lab: Lab) -> list[Home]:
     # With a margin, since the worker may be about to delete one whose time is nearly over.
     kept = select(Home).where(Home.lab_id == lab.id, Home.delete_at > time.time() + 10)
-    return list(session.scalars(kept.order_by(Home.turn)))
+    return list(session.scalars(kept.order_by(Home.set_aside_at)))
+
+
+def _was_set_aside_before(kept: Home, present: Home) -> bool:
+    """What a restore has displaced is not what a second one, without a choice, should bring."""
+    return present.set_aside_at is None or (kept.set_aside_at or 0) < present.set_aside_at
 
 
 def _lock(session: Session, account_id: str) -> Lab | None:

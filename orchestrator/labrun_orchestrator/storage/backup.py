@@ -30,7 +30,7 @@ from labrun_orchestrator.storage.database import Database
 
 DATABASE = "database.sqlite3"
 _PARTIAL = ".labrun-partial-"
-_NOT_COPIED = {"sessions", "tokens", "package_builds"}
+_NOT_COPIED = {"sessions", "tokens", "package_builds", "outbox"}
 
 Progress = Callable[[str], None]
 
@@ -116,8 +116,7 @@ def copy_rows(source: Connection, target: Connection, table: Table) -> None:
     """Serial numbers are given anew, in the same order, so no sequence falls behind them."""
     columns = [column for column in table.columns if column.name != "number"]
     query = select(*columns).order_by(*table.primary_key)
-    batch = 1 if table.name == "blobs" else 50
-    for rows in source.execute(query.execution_options(yield_per=batch)).mappings().partitions():
+    for rows in source.execute(query.execution_options(yield_per=50)).mappings().partitions():
         target.execute(insert(table), [dict(row) for row in rows])
 
 

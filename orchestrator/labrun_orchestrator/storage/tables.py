@@ -106,9 +106,8 @@ class Home(Table):
     made: Mapped[Flag]  # From then on, a missing file is a fault and never an empty home.
     lab_id: Mapped[str] = mapped_column(index=True)
     delete_at: Mapped[float | None] = mapped_column(index=True)  # Set while it is not in use.
-    turn: Mapped[int] = mapped_column(
-        default=0
-    )  # Of those set aside, the highest comes back first.
+    set_aside_at: Mapped[float | None]
+    size: Mapped[int | None] = mapped_column(BigInteger)  # Of its files, when its lab last stopped.
     used_since: Mapped[Now]
     used_seconds: Mapped[float] = mapped_column(default=0)
 
@@ -239,6 +238,14 @@ class VersionLesson(Table):
 class Blob(Table):
     __tablename__ = "blobs"
     sha256: Mapped[Key]
+
+
+class BlobPart(Table):
+    """A piece of a course's file. Neither database reads part of a value without loading it all."""
+
+    __tablename__ = "blob_parts"
+    sha256: Mapped[str] = _belongs_to("blobs.sha256", primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
     content: Mapped[bytes]
 
 
@@ -289,6 +296,31 @@ class Note(Table):
     block: Mapped[str]
     text: Mapped[str]
     created_at: Mapped[Now]
+
+
+class Notice(Table):
+    """Something that was done to a learner's lab while they were not looking."""
+
+    __tablename__ = "notices"
+    id: Mapped[Id]
+    account_id: Mapped[str] = _belongs_to("accounts.id", index=True)
+    code: Mapped[str]
+    lesson: Mapped[str | None]  # None where it concerns every lesson.
+    created_at: Mapped[Now]
+
+
+class OutgoingMail(Table):
+    """A mail that the SMTP server has yet to accept."""
+
+    __tablename__ = "outbox"
+    id: Mapped[Id]
+    recipient: Mapped[str] = mapped_column(index=True)
+    subject: Mapped[str]
+    body: Mapped[str]
+    attempts: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str | None]  # Of the last attempt.
+    created_at: Mapped[Now]
+    next_attempt_at: Mapped[float | None] = mapped_column(index=True)  # None once given up.
 
 
 class AuditEntry(Table):

@@ -58,3 +58,12 @@ export function confirmed(question: string): Promise<boolean> {
     dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
   });
 }
+
+/** Rewrites the server's times, which are in UTC, in the reader's time zone. */
+export function localiseTimes(root: ParentNode): void {
+  const format = { dateStyle: "medium", timeStyle: "short" } as const;
+  for (const time of root.querySelectorAll<HTMLElement>("time[data-seconds]")) {
+    const moment = new Date(Number(time.dataset.seconds) * 1000);
+    time.textContent = moment.toLocaleString(document.documentElement.lang, format);
+  }
+}

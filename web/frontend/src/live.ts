@@ -2,6 +2,7 @@
 // folds and half-written text stay as they are.
 
 import { Idiomorph } from "idiomorph";
+import { localiseTimes } from "./dom";
 
 const PAUSE = 2000;
 const USERS_OWN = new Set(["open", "checked", "value", "selected"]);
@@ -24,6 +25,7 @@ async function patch(): Promise<void> {
   const response = await fetch(location.href);
   if (response.redirected) return location.assign(response.url);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  localiseTimes(fresh);
   for (const part of document.querySelectorAll("[data-live]")) {
     const replacement = fresh.getElementById(part.id);
     if (!replacement) throw new Error("The page could not be refreshed");

@@ -1,5 +1,6 @@
 // What every page gets.
 
+import { localiseTimes } from "./dom";
 import { enrich, fitFrames } from "./enrich";
 import { sendFormsToApi } from "./forms";
 import { keepLive } from "./live";
@@ -25,4 +26,5 @@ addEventListener("change", ({ target }) => {
 sendFormsToApi();
 keepLive();
 fitFrames();
+localiseTimes(document);
 enrich(document);

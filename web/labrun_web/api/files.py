@@ -14,7 +14,7 @@ from labrun_orchestrator.gateway import Stream
 from labrun_orchestrator.learning import notebooks
 from labrun_orchestrator.storage.tables import Account
 from pydantic import AfterValidator, BaseModel, Field
-from starlette.concurrency import run_in_threadpool
+from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 from starlette.responses import StreamingResponse
 
 from labrun_web.asking import from_lab, in_lesson
@@ -151,7 +151,8 @@ async def restore_original(files: Files, original: Original, core: TheCore) -> N
         raise NotFound
     stream = await files.open("write", **original.model_dump(), executable=file.executable)
     await stream.receive_json()
-    await stream.send_part(await run_in_threadpool(core.catalogue.blob, file.sha256))
+    async for part in iterate_in_threadpool(core.blobs.read(file.sha256, 0, file.size)):
+        await stream.send_part(part)
     await stream.finish_file()
 
 

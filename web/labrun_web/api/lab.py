@@ -48,7 +48,7 @@ def stop(account: Learner, core: TheCore, language: Language) -> LabView:
 
 @router.post("/restart")
 def restart(account: Learner, core: TheCore, language: Language) -> LabView:
-    core.labs.stop(account.id, restart=True)
+    core.labs.restart(account.id)
     return get_lab(account, core, language)
 
 

@@ -57,7 +57,7 @@ def account_page(request: Request, account: Learner, core: TheCore) -> HTMLRespo
     return render(
         request,
         "account/account.html",
-        lab=core.labs.status(account.id),
+        kept_homes=core.labs.kept_homes(account.id),
         keep_days=core.settings.keep_reset_days,
         classes=core.classes.joined_by(account.id),
     )

@@ -14,6 +14,7 @@ from labrun_orchestrator.storage.tables import Account
 from markupsafe import Markup
 from starlette.responses import HTMLResponse, Response
 
+from labrun_web.downloads import ranged
 from labrun_web.guard import POLICY
 from labrun_web.rendering import render, templates
 from labrun_web.site import TheCore, Visitor, language_of
@@ -56,8 +57,11 @@ def lesson_page(lesson_id: str, request: Request, account: Visitor, core: TheCor
 
 
 @router.get("/assets/{course}/{sha256}/{name:path}")
-def asset(course: str, sha256: str, name: str, account: Visitor, core: TheCore) -> Response:
+def asset(
+    course: str, sha256: str, name: str, request: Request, account: Visitor, core: TheCore
+) -> Response:
     stored = core.catalogue.course(course, signed_in=account is not None)
+    file = core.catalogue.asset(stored, sha256)
     kind = mimetypes.guess_type(name)[0] or ""
     headers = {
         # An SVG opened by itself is a page, and must not be one of ours.
@@ -66,7 +70,7 @@ def asset(course: str, sha256: str, name: str, account: Visitor, core: TheCore) 
     }
     if not kind.startswith(("image/", "audio/", "video/")):
         kind, headers["Content-Disposition"] = "application/octet-stream", "attachment"
-    return Response(core.catalogue.asset(stored, sha256), headers=headers, media_type=kind)
+    return ranged(request, functools.partial(core.blobs.read, sha256), file.size, kind, headers)
 
 
 @router.get("/output-frame")

@@ -1,0 +1,52 @@
+"""The contents of courses' files, stored once each, and read a few parts at a time."""
+
+import itertools
+from collections.abc import Collection, Iterator
+
+from sqlalchemy import insert, select
+from sqlalchemy.orm import Session
+
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Blob, BlobPart
+
+PART = 256 * 1024
+_PARTS_AT_ONCE = 4
+
+
+class Blobs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def store(self, session: Session, sha256: str, content: bytes) -> None:
+        # The lock keeps the sweep of unused blobs off one that is about to be used again.
+        if session.scalar(select(Blob.sha256).filter_by(sha256=sha256).with_for_update()):
+            return
+        new = self._database.upsert(Blob).values(sha256=sha256).on_conflict_do_nothing()
+        if session.scalar(new.returning(Blob.sha256)):
+            for position, start in enumerate(range(0, len(content), PART)):
+                part = {"position": position, "content": content[start : start + PART]}
+                session.connection().execute(insert(BlobPart), {"sha256": sha256, **part})
+
+    def read(self, sha256: str, start: int, end: int) -> Iterator[bytes]:
+        """The bytes from `start` up to `end`. No connection is held between two of them."""
+        for first in itertools.count(start // PART, _PARTS_AT_ONCE):
+            if first * PART >= end:
+                return
+            for position, part in enumerate(self.parts(sha256, first), first):
+                if position * PART < end:
+                    yield part[max(0, start - position * PART) : end - position * PART]
+
+    def parts(self, sha256: str, first: int) -> list[bytes]:
+        """The next few, from position `first`. Raises LookupError if there is none."""
+        query = select(BlobPart.content).filter_by(sha256=sha256).where(BlobPart.position >= first)
+        with self._database.read() as session:
+            found = session.scalars(query.order_by(BlobPart.position).limit(_PARTS_AT_ONCE)).all()
+        if not found:
+            raise LookupError(f"blob {sha256} has no part {first}")
+        return list(found)
+
+    def first_parts(self, digests: Collection[str]) -> dict[str, bytes]:
+        """By SHA-256. For a file no larger than `PART`, that is all of it."""
+        query = select(BlobPart.sha256, BlobPart.content).filter_by(position=0)
+        with self._database.read() as session:
+            return dict(session.execute(query.where(BlobPart.sha256.in_(digests))).all())
