@@ -128,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("course", type=Path, help="its first Markdown lesson is the long one")
     course, lines = (
-        parser.parse_args().course,
+        parser.parse_args().course.resolve(),
         ["| From, to | Of | Small | Large | Ratio |", "| --- " * 5 + "|"],
     )
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch)) as server:

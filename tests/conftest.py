@@ -1,5 +1,6 @@
 import pytest
 from playwright.sync_api import sync_playwright
+from support.authoring import Author
 from support.browsing import Tabs, launch
 from support.places import ACCEPTANCE, BASICS
 from support.servers import Laptop
@@ -40,6 +41,12 @@ def regular(site):
 @pytest.fixture(scope="session")
 def admin(site):
     return site.admin()
+
+
+@pytest.fixture
+def author(site, tmp_path):
+    yield (writing := Author(site, tmp_path))
+    writing.unpublish()
 
 
 @pytest.fixture(scope="module")

@@ -75,18 +75,27 @@ class EventLog:
             newer.append(event)
         return newer[::-1]
 
-    async def follow(self, number: int) -> AsyncIterator[Event]:
-        """The events after `number`, as they come, until the log ends."""
+    def size_of(self, events: list[Event]) -> int:
+        return sum(self._sizes.get(event["n"], 0) for event in events)
+
+    async def follow(self, number: int) -> AsyncIterator[list[Event]]:
+        """The events after `number`, all that have come at each asking, until the log ends."""
         while True:
             if events := self.since(number):
                 number = events[-1]["n"]
-                for event in events:
-                    yield event
+                yield events
             elif self.ended:
                 return
             else:
-                self._changed.clear()
-                await self._changed.wait()
+                await self._wait_for_change()
+
+    async def wait_for_end(self) -> None:
+        while not self.ended:
+            await self._wait_for_change()
+
+    async def _wait_for_change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
 
     def _add_text(self, event: Event, number: int | None) -> None:
         room = min(MAX_TEXT - self._text, MAX_SIZE - self.size)

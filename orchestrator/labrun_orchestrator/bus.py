@@ -15,7 +15,7 @@ from redis.retry import Retry
 
 WAKE_CHANNEL = "labrun.wake"
 
-Topic = Literal["lab", "run", "session", "note"]
+Topic = Literal["lab", "run", "session", "note", "work"]
 Task = Literal["dispatch", "tend", "prove"]
 
 log = structlog.get_logger()

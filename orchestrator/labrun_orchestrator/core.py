@@ -41,7 +41,7 @@ class Core:
         self.catalogue = Catalogue(database)
         self.blobs = Blobs(database)
         self.library = Library(settings, database, self.blobs, self.catalogue)
-        self.workbook = Workbook(database, throttle)
+        self.workbook = Workbook(database, bus, self.catalogue, throttle)
         self.classes = Classes(database, bus, self.catalogue, self.labs, throttle)
 
         self.sessions = Sessions(database, bus)

@@ -74,6 +74,7 @@ BRIEFLY = {
     "terminal_busy": N_("Terminal busy"),
     "kernel_died": N_("Python crashed"),
     "check_failed": N_("Check not passed"),
+    "check_not_run": N_("Check could not run"),
     "check_timed_out": N_("Check not passed"),
 }
 """The commonest, as a teacher reads them on the board. Others are shown by their code."""

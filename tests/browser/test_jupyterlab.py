@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 from playwright.sync_api import expect
+from support.authoring import cell
 from support.browsing import block, run, write
 from support.places import FIRST, eventually
 
@@ -193,3 +194,28 @@ def test_no_cookie_goes_into_a_lab_or_comes_out_of_it(site, learner):
 def test_without_a_name_of_its_own_jupyterlab_is_not_served_on_ours(site, regular, host):
     visitor = site.visitor(headers={"Host": host}, cookies=dict(regular.cookies))
     assert visitor.get("/jupyterlab").status_code == 503
+
+
+def test_after_its_lab_has_stopped_it_saves_and_has_the_courses_packages(
+    site, tabs, learner, author
+):
+    source = "import tabulate; print('version', tabulate.__version__)"
+    author.publish(cell(source), {"requirements.txt": "tabulate==0.9.0"})
+    assert learner.cell(source, lesson=author.lesson)["text"] == "version 0.9.0\n"
+    lab = open_jupyterlab(tabs.lesson(site.url, author.lesson, learner))
+    expect(lab.locator("#jp-main-statusbar")).to_contain_text("Idle")
+    learner.stop_lab()
+    assert lab.evaluate(STATUS_OF, f"{base(lab)}/api/kernels") == 409, "polling wakes no lab"
+    lab.locator(".jp-CodeCell .cm-content").first.click()
+    lab.keyboard.press("End")
+    lab.keyboard.type("  # typed on")
+    with lab.expect_response(lambda r: r.request.method == "PUT" and "a.ipynb" in r.url and r.ok):
+        lab.keyboard.press("Control+s")
+    assert "typed on" in learner.sh("cat a.ipynb", lesson=author.lesson)
+
+    learner.stop_lab()
+    lab.reload()
+    expect(lab.locator("#jp-main-statusbar")).to_contain_text("Idle")
+    lab.locator(".jp-CodeCell .cm-content").first.click()
+    lab.keyboard.press("Control+Enter")
+    expect(lab.locator(".jp-OutputArea").first).to_contain_text("version 0.9.0")

@@ -1,5 +1,6 @@
 import pytest
 from playwright.sync_api import expect
+from support.authoring import cell
 from support.browsing import (
     agree,
     block,
@@ -11,7 +12,7 @@ from support.browsing import (
     wait_for_lab,
     write,
 )
-from support.places import CHINESE, FIRST, GERMAN, SECOND, expected, needs_shared
+from support.places import CHINESE, FIRST, GERMAN, SECOND, eventually, expected, needs_shared
 
 
 @pytest.fixture
@@ -131,6 +132,7 @@ def test_a_reload_keeps_edits_results_and_a_running_cell(page):
     expect(block(page, 4)).to_contain_text("Check passed")
     expect(terminal(page)).to_contain_text("wc -l < numbers.csv")
     choose(block(page, 1), "restore")
+    agree(page)
     expect(block(page, 1).locator(".cm-content")).to_have_text("base = 20")
     choose(block(page, 1), "history")
     page.get_by_role("button", name="Bring this version back").click()
@@ -146,13 +148,6 @@ def test_a_lost_connection_is_shown_and_mends_and_no_edit_is_lost(page, learner)
     wait_for_lab(page)
     expect(page.locator("#ui-saving")).to_have_text("Saved")
     assert learner.ok("GET", "/api/work", lesson=FIRST)[0]["text"] == "print('written offline')"
-
-
-def test_a_tab_that_comes_back_shows_what_was_written_elsewhere(page, learner):
-    edit = {"lesson": FIRST, "key": learner.blocks()[0]["id"], "kind": "edit", "text": "newer"}
-    learner.ok("PUT", "/api/work", edit)
-    page.evaluate("dispatchEvent(new Event('focus'))")
-    expect(block(page, 1).locator(".cm-content")).to_have_text("newer")
 
 
 def test_a_page_left_open_does_not_write_into_the_next_learners_account(site, page, new_learner):
@@ -173,6 +168,8 @@ def test_the_page_stays_usable_in_a_flood(page):
     expect(block(page, 1)).to_have_attribute("data-status", "stopped")
     run(block(page, 4), "failed")
     block(page, 4).get_by_role("button", name="Stop that program").click()
+    expect(page.locator("#ui-question")).to_contain_text("Stop “yes” in the terminal?")
+    agree(page)
     expect(block(page, 4)).to_have_attribute("data-status", "succeeded")
 
 
@@ -287,3 +284,83 @@ def test_pages_are_accessible(site, tabs, learner, scheme):
     assert serious_accessibility_faults(page) == []
     page.goto("/account")
     assert serious_accessibility_faults(page) == []
+
+
+def test_a_verdict_is_not_shown_under_code_that_has_changed_since(page):
+    solved = "def double(x): return 2 * x"
+    write(exercise := block(page, 2), solved)
+    run(exercise)
+    expect(exercise.get_by_text("Check passed")).to_be_visible()
+    write(exercise, "def double(x): return 0")
+    expect(page.locator("#ui-saving")).to_have_text("Saved")
+    for _ in range(2):
+        expect(exercise.get_by_text("Check passed")).to_be_hidden()
+        expect(exercise.get_by_text("The code has changed since")).to_be_visible()
+        page.reload()
+    write(exercise, solved)
+    expect(exercise.get_by_text("Check passed")).to_be_visible()
+
+
+def test_shift_enter_keeps_the_focus_in_view_and_a_traceback_its_last_line(
+    site, tabs, learner, author
+):
+    deep = "def a(n): return b(n)\ndef b(n): return c(n)\n" + "".join(
+        f"def {name}(n): return {chr(ord(name) + 1)}(n)\n" for name in "cdefghijklm"
+    )
+    script = "```bash\nseq 80; python3 -c '1 / 0'\n```\n\n"
+    author.publish(cell(f"{deep}a(1)") + "Prose.\n\n" * 40 + script + cell("last = 1"))
+    page = tabs.lesson(site.url, author.lesson, learner)
+    block(page, 1).locator(".cm-content").click()
+    page.keyboard.press("Shift+Enter")
+    expect(block(page, 1)).to_have_attribute("data-status", "failed")
+    expect(block(page, 2).locator("[data-do=run]")).to_be_focused()
+    expect(page.locator(":focus")).to_be_in_viewport()
+    run(block(page, 2), "failed")
+    at_end = "e => e.scrollTop > 0 && e.scrollTop + e.clientHeight >= e.scrollHeight - 2"
+    for _ in range(2):
+        for number in (1, 2):
+            output = block(page, number).locator(".output-text")
+            eventually(lambda output=output: output.evaluate(at_end), 20)
+        page.reload()
+
+
+def test_a_teachers_note_keeps_its_indentation(site, page, learner, admin):
+    classroom = admin.ok("POST", "/api/classes", {"course": "basics", "name": "Indented"})
+    learner.ok("POST", "/api/classes/join", {"code": classroom["code"], "name": "Ann"})
+    to = {
+        "block": learner.blocks()[0]["id"],
+        "learners": [site.core().roster.get(learner.email).id],
+    }
+    note = "for x in y:\n    print(x)"
+    admin.ok("POST", f"/api/classes/{classroom['id']}/notes", to | {"lesson": FIRST, "text": note})
+    assert note in block(page, 1).locator(".note").inner_text()
+    admin.ok("DELETE", f"/api/classes/{classroom['id']}")
+
+
+def test_an_upload_that_cannot_fit_is_not_sent(page, learner):
+    learner.sh("fallocate -l $(($(df --output=avail -B1 ~ | tail -1) - 1000000)) ~/large")
+    page.get_by_role("button", name="Files").click()
+    sent = []
+    page.on("request", lambda request: request.method == "PUT" and sent.append(request.url))
+    upload = {"name": "film.mp4", "mimeType": "video/mp4", "buffer": bytes(3_000_000)}
+    page.locator("[type=file]").set_input_files(upload)
+    expect(page.locator("#ui-toast")).to_contain_text("“film.mp4” has 2.9 MB")
+    assert sent == []
+
+
+def test_the_labs_controls_work_twice(page):
+    def is_fresh_after(action):
+        page.locator(".xterm").click()
+        page.keyboard.type("echo old-$((1 + 1))\n")
+        expect(terminal(page)).to_contain_text("old-2")
+        action()
+        expect(terminal(page)).not_to_contain_text("old-2")
+        wait_for_lab(page)
+
+    def stop_and_start():
+        choose(page.locator("#ui-lab"), "stop")
+        page.get_by_role("button", name="Start the lab").dblclick()
+
+    for _ in range(2):
+        is_fresh_after(lambda: choose(page.locator("#ui-lab"), "restart"))
+        is_fresh_after(stop_and_start)

@@ -1,4 +1,5 @@
 import pytest
+from sqlalchemy import text
 from support.places import CHINESE, FIRST, SECOND, eventually, expected, needs_shared
 
 
@@ -37,6 +38,7 @@ def test_an_error_comes_after_what_was_printed(regular):
     assert run["outputs"][1]["evalue"] == "<b>x</b>"
 
 
+@pytest.mark.effect_of("POST /api/runs/{run_id}/input")
 def test_input_is_answered_and_a_password_is_not_stored(site, regular):
     run_id = regular.start(
         "from getpass import getpass\nprint(input('Name? '), len(getpass()))", "cell"
@@ -50,6 +52,7 @@ def test_input_is_answered_and_a_password_is_not_stored(site, regular):
     assert "hunter2" not in f"{run}{list(regular.events(run_id))}{site.log()}"
 
 
+@pytest.mark.effect_of("POST /api/runs/{run_id}/stop")
 def test_stop_works_at_a_prompt_and_keeps_the_variables(regular):
     run_id = regular.start("kept = 5; input('? ')", "cell")
     eventually(lambda: regular.look(run_id)["prompt"])
@@ -75,6 +78,7 @@ def test_a_cell_straight_after_a_restart_has_its_output(learner):
     assert len({run["kernel"] for run in runs}) == 20
 
 
+@pytest.mark.effect_of("POST /api/lab/kernel/restart")
 def test_a_restart_stops_the_running_cell_and_those_that_wait(learner):
     ids = [learner.start("print('go', flush=True)\nwhile True: pass", "cell") for _ in range(2)]
     learner.wait_for_text(ids[0], "go")
@@ -193,6 +197,7 @@ def test_thread_pools_follow_the_labs_cpu_share(regular):
     assert run["text"] == "{1}\n"
 
 
+@pytest.mark.effect_of("POST /api/lab/kernel/complete")
 def test_completion_comes_from_the_kernel(regular):
     regular.cell("temperature_today = 1")
     asked = {"lesson": FIRST, "code": "print(temperature_t", "cursor": 19}
@@ -200,3 +205,52 @@ def test_completion_comes_from_the_kernel(regular):
     eventually(lambda: regular.ok("POST", "/api/lab/kernel/complete", asked)["matches"])
     found = regular.ok("POST", "/api/lab/kernel/complete", asked)
     assert found == {"matches": ["temperature_today"], "start": 6}
+
+
+def test_no_line_is_lost_while_a_large_folder_is_deleted(learner):
+    learner.sh("mkdir many; cd many; seq 50000 | xargs touch; cd ..")
+    run_id = learner.start("for i in range(30000): print(i, flush=True)", "cell")
+    learner.wait_for_text(run_id, "1\n")
+    learner.ok("DELETE", "/api/files", path="basics/many")
+    run = learner.wait(run_id)
+    assert (run["text"].split(), run["truncated"]) == (list(map(str, range(30000))), False)
+
+
+def test_stop_on_a_host_that_is_short_of_cpu_keeps_the_variables(site, learner):
+    learner.cell("kept = 1")
+    run_id = learner.start("while True: print('again', flush=True)", "cell")
+    learner.wait_for_text(run_id, "again")
+    container = site.container_of(learner)
+    container.update(cpu_quota=3000)  # Of 100,000: as when a whole class does this at once.
+    learner.ok("POST", f"/api/runs/{run_id}/stop")
+    learner.ok("GET", f"/api/runs/{run_id}", wait=8)
+    container.update(cpu_quota=100_000)
+    assert [learner.wait(run_id)[key] for key in ("status", "reason")] == ["stopped", None]
+    assert learner.cell("print(kept)")["text"] == "1\n"
+
+
+def test_a_loop_that_redraws_ends_with_its_last_frame(learner):
+    redraw = "clear_output(wait=True); display(HTML(f'<b>{i}</b>' + 50_000 * '.'))"
+    run_id = learner.start(f"from IPython.display import *\nfor i in range(300): {redraw}", "cell")
+    frames = [
+        data["output"]["data"] for _, name, data in learner.events(run_id) if name == "output"
+    ]
+    assert frames[-1]["text/html"].startswith("<b>299</b>")
+    assert len(learner.wait(run_id)["outputs"]) == 1
+
+
+def test_a_run_that_we_fail_to_follow_is_stopped_in_the_lab(site, learner):
+    learner.cell("import time; kept = 1")
+    run_id = learner.start("while True: print(1); time.sleep(0.1)", "cell")
+    database = site.core().database
+    database.change(
+        text(
+            f"CREATE TRIGGER fault BEFORE UPDATE OF events ON runs WHEN new.id = '{run_id}' "
+            "AND new.status = 'running' BEGIN SELECT RAISE(ABORT, 'a fault of ours'); END"
+        )
+    )
+    run = learner.wait(run_id)
+    database.change(text("DROP TRIGGER fault"))
+    assert (run["status"], run["reason"]) == ("interrupted", "lab_failed")
+    following = learner.ok("GET", f"/api/runs/{learner.start('print(kept)', 'cell')}", wait=30)
+    assert following["text"] == "1\n"

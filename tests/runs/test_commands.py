@@ -43,6 +43,7 @@ def test_no_output_is_ever_lost(regular):
     assert {regular.sh("echo hi") for _ in range(300)} == {"hi\n"}
 
 
+@pytest.mark.effect_of("POST /api/runs", "GET /api/runs/{run_id}")
 def test_a_failure_has_its_exit_code(regular):
     run = regular.command("echo before; (exit 7)")
     assert (run["status"], run["exit_code"], run["reason"]) == ("failed", 7, None)
@@ -79,6 +80,7 @@ def test_output_streams_before_the_end_and_a_prompt_can_be_answered(regular):
     assert (text, name, data["status"]) == ("a\n? ö\nöö\n", "end", "succeeded")
 
 
+@pytest.mark.effect_of("GET /api/runs/{run_id}/events")
 def test_the_event_stream_resumes_where_it_was_left(regular):
     run_id = regular.start("echo a; read -s; echo b")
     first = next(regular.events(run_id))

@@ -1,7 +1,9 @@
+import time
+
 import pytest
 from labrun_orchestrator.storage.tables import Lab
-from support.learner import PASSWORD
-from support.places import eventually
+from support.learner import PASSWORD, Page
+from support.places import FIRST, SECOND, eventually
 
 
 def test_a_lab_is_confined(site, learner):
@@ -71,15 +73,79 @@ def test_a_full_home_still_starts_and_can_be_emptied(learner):
     assert learner.sh("rm big; echo room > new; cat new") == "room\n"
 
 
-def test_a_reset_can_be_undone_and_so_can_that(learner):
+@pytest.mark.effect_of(
+    "GET /api/lab", "POST /api/lab/start", "POST /api/lab/stop", "POST /api/lab/restart"
+)
+def test_start_stop_and_restart_do_what_they_say(site, learner):
+    learner.ok("POST", "/api/lab/start")
+    learner.lab_becomes("running")
+    first = site.container_of(learner).id
+    for _ in range(2):
+        learner.ok("POST", "/api/lab/restart")
+    learner.lab_becomes("running")
+    second = site.container_of(learner).id
+    assert second != first
+    learner.stop_lab()
+    assert not {first, second} & {container.id for container in site.containers()}
+    learner.ok("POST", "/api/lab/restart")
+    assert learner.lab_becomes("running")
+
+
+@pytest.mark.effect_of("POST /api/lab/reset", "POST /api/lab/restore", "GET /api/lab/homes")
+def test_a_reset_is_undone_once_and_any_kept_home_can_be_chosen(learner, regular):
     assert learner.post("/api/lab/restore").json()["code"] == "nothing_to_restore"
-    learner.sh("echo old > note; rm numbers.csv")
+    learner.sh("echo old > note; rm numbers.csv; head -c 5000000 /dev/urandom > ~/large")
     assert learner.ok("POST", "/api/lab/reset")["restorable_until"]
     assert learner.sh("ls; echo new > note") == "numbers.csv\n"
     learner.ok("POST", "/api/lab/restore")
+    assert learner.post("/api/lab/restore").status_code == 409
     assert learner.sh("ls; cat note") == "note\nold\n"
-    learner.ok("POST", "/api/lab/restore")
+
+    (newer,) = learner.ok("GET", "/api/lab/homes")
+    assert regular.post("/api/lab/restore", json={"home": newer["id"]}).status_code == 409
+    for _ in range(2):
+        learner.ok("POST", "/api/lab/restore", {"home": newer["id"]})
     assert learner.sh("cat note") == "new\n"
+    (older,) = learner.ok("GET", "/api/lab/homes")
+    assert newer["size"] < 1_000_000 < 5_000_000 < older["size"] < 6_000_000
+
+
+def notices(learner, lesson=FIRST):
+    with learner.socket(lesson) as socket:
+        return Page(socket).hears(lambda message: message["type"] == "state").get("notices")
+
+
+@pytest.mark.effect_of("DELETE /api/lab/notices/{notice_id}")
+def test_a_learner_is_told_of_an_administrators_reset(site, learner, regular):
+    learner.sh("true")
+    site.labrun("lab", "reset", learner.email, "--yes")
+    (notice,) = notices(learner)
+    assert "An administrator reset your lab" in notice["text"]
+    for person, left in ((regular, [notice]), (learner, [])):
+        person.ok("DELETE", f"/api/lab/notices/{notice['id']}")
+        assert notices(learner) == left
+
+
+def test_a_lesson_whose_variables_made_room_says_so_until_it_has_new_ones(learner, author):
+    author.publish(files={f"{name}.md": f"# {name}" for name in "abcde"})
+    for name in "abcde":
+        learner.cell("x = 1", lesson=f"{author.name}/{name}")
+    (notice,) = eventually(lambda: notices(learner, author.lesson), 20)
+    assert "variables were dropped" in notice["text"]
+    assert notices(learner, f"{author.name}/c") == []
+    assert learner.cell("x", lesson=author.lesson)["status"] == "failed"
+    eventually(lambda: not notices(learner, author.lesson))
+
+
+def test_a_shell_that_is_short_of_cpu_blames_no_bashrc(site, learner):
+    learner.sh("echo 'for i in {1..400000}; do :; done; echo read to its end' > ~/.bashrc")
+    container = site.container_of(learner)
+    container.update(cpu_quota=3000)  # Of 100,000: as on a host that a class keeps busy.
+    with learner.socket(SECOND) as socket:
+        time.sleep(9)
+        container.update(cpu_quota=100_000)
+        shown = Page(socket).shows("$ ")
+    assert "read to its end" in shown and ".bashrc" not in shown
 
 
 def test_pressing_reset_again_and_again_keeps_the_home_with_the_work(learner):

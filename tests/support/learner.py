@@ -78,6 +78,15 @@ class Learner(httpx.Client):
         source = block["source"] if source is None else source
         return self.wait(self.start(source, block["kind"], lesson, block["id"]))
 
+    def result(self, run, lesson=FIRST):
+        """What a page is told of a block's latest run."""
+        with self.socket(lesson) as socket:
+            return Page(socket).hears(lambda m: m["type"] == "run" and m["run"]["id"] == run["id"])
+
+    def save(self, key, kind, text, lesson=FIRST, **more):
+        body = {"lesson": lesson, "key": key, "kind": kind, "text": text, **more}
+        return self.ok("PUT", "/api/work", body)
+
     def lab(self):
         return self.ok("GET", "/api/lab")
 
@@ -125,6 +134,9 @@ class Page:
 
     def type(self, keys):
         self.socket.send(keys.encode())
+
+    def resize(self, rows, columns):
+        self.socket.send(json.dumps({"type": "size", "rows": rows, "columns": columns}))
 
     def shows(self, text):
         """Reads on until the terminal shows `text`, and gives all that it showed up to there."""

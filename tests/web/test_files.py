@@ -1,7 +1,10 @@
+import contextlib
 import os
+import socket
+import unicodedata
 
 import pytest
-from support.places import FIRST
+from support.places import FIRST, eventually
 
 CONTENT = "/api/files/content"
 
@@ -11,6 +14,9 @@ def names(learner, path="basics"):
     return {each["name"]: (each["size"], each["from_course"]) for each in entries}
 
 
+@pytest.mark.effect_of(
+    "GET /api/files", "DELETE /api/files", "GET /api/files/content", "PUT /api/files/content"
+)
 def test_files_go_up_and_down_whole(learner):
     content, path = os.urandom(3_000_000), {"path": "basics/新 Größe.html"}
     assert learner.put(CONTENT, params=path, content=content).status_code == 204
@@ -25,6 +31,7 @@ def test_files_go_up_and_down_whole(learner):
     assert learner.get(CONTENT, params=path).status_code == 404
 
 
+@pytest.mark.effect_of("POST /api/files/restore")
 def test_a_course_file_can_be_restored(learner):
     restore = {"path": "basics/numbers.csv"}
     learner.sh("echo changed > numbers.csv")
@@ -51,6 +58,7 @@ def test_what_is_no_file_of_the_home_is_refused(regular, path):
     assert regular.get(CONTENT, params={"path": path}).is_client_error
 
 
+@pytest.mark.effect_of("POST /api/files/notebook")
 def test_a_notebook_follows_the_edits_until_the_learner_changes_it(learner):
     def write_with(source):
         edit = {"lesson": FIRST, "key": learner.blocks()[0]["id"], "kind": "edit", "text": source}
@@ -66,3 +74,40 @@ def test_a_notebook_follows_the_edits_until_the_learner_changes_it(learner):
     assert (kept, "changed = 2" in text, "third" in text) == (True, True, False)
     learner.sh("rm 01-first.ipynb")
     assert "third = 3" in write_with("third = 3")[1]
+
+
+@contextlib.contextmanager
+def unfinished_upload(site, learner, size):
+    cookie = "; ".join(f"{each.name}={each.value}" for each in learner.cookies.jar)
+    head = f"PUT {CONTENT}?path=basics/up HTTP/1.1\r\nHost: localhost\r\nCookie: {cookie}\r\n"
+    with socket.create_connection(("127.0.0.1", site.port), timeout=30) as connection:
+        connection.sendall(f"{head}Content-Length: {size}\r\n\r\n".encode())
+        yield connection
+
+
+def test_an_upload_that_cannot_fit_is_refused_before_it_is_sent(site, regular):
+    assert regular.ok("GET", "/api/files")["free"] < 2**31
+    with unfinished_upload(site, regular, 2**31) as connection:
+        assert connection.recv(100).startswith(b"HTTP/1.1 409")
+
+
+@pytest.mark.parametrize("lab_stops", [False, True])
+def test_an_interrupted_upload_leaves_nothing_behind(site, learner, lab_stops):
+    def large_files():
+        return learner.sh("find ~ -type f -size +500k")
+
+    with unfinished_upload(site, learner, 9_000_000) as connection:
+        connection.sendall(bytes(2_000_000))
+        eventually(large_files)
+        if lab_stops:
+            site.container_of(learner).kill()
+            learner.lab_becomes("stopped")
+    assert eventually(lambda: not large_files(), 20)
+
+
+def test_a_name_in_decomposed_form_is_stored_as_people_type_it(learner):
+    path = {"path": unicodedata.normalize("NFD", "basics/Übung.csv")}
+    assert learner.put(CONTENT, params=path, content=b"1").status_code == 204
+    assert learner.sh("cat Übung.csv") == "1"
+    assert learner.get(CONTENT, params=path).text == "1"
+    assert learner.put(CONTENT, params=path, content=b"2").json()["code"] == "file_exists"

@@ -6,18 +6,8 @@ def blanks(site):
     return [blank.id for blank in site.core().catalogue.lesson(FIRST).content.blanks]
 
 
-def save(learner, key, kind, text, **more):
-    return learner.ok(
-        "PUT", "/api/work", {"lesson": FIRST, "key": key, "kind": kind, "text": text, **more}
-    )
-
-
 def explanation(learner, block, lesson=FIRST, source=None):
-    run = learner.run_block(block, lesson, source)
-    with learner.page(lesson) as page:
-        return page.hears(lambda m: m["type"] == "run" and m["run"]["id"] == run["id"])[
-            "explanation"
-        ]
+    return learner.result(learner.run_block(block, lesson, source), lesson)["explanation"]
 
 
 @pytest.mark.parametrize(
@@ -31,14 +21,15 @@ def explanation(learner, block, lesson=FIRST, source=None):
     ],
 )
 def test_blanks_are_checked_on_the_server(site, regular, number, answer, correct):
-    assert save(regular, blanks(site)[number], "answer", answer)["correct"] is correct
+    assert regular.save(blanks(site)[number], "answer", answer)["correct"] is correct
 
 
+@pytest.mark.effect_of("PUT /api/work", "GET /api/work")
 def test_work_is_there_on_another_device_and_for_nobody_else(site, new_learner):
     learner, other = new_learner(), new_learner()
     block = learner.blocks()[0]["id"]
-    save(learner, block, "edit", "base = 1")
-    save(learner, "own-a", "text", "**mine** <script>alert(1)</script>", after=block)
+    learner.save(block, "edit", "base = 1")
+    learner.save("own-a", "text", "**mine** <script>alert(1)</script>", after=block)
     work = site.visitor(learner.email).sign_in().ok("GET", "/api/work", lesson=FIRST)
     assert [each["key"] for each in work] == [block, "own-a"]
     assert "<strong>mine</strong>" in work[1]["html"] and "<script" not in work[1]["html"]
@@ -46,10 +37,11 @@ def test_work_is_there_on_another_device_and_for_nobody_else(site, new_learner):
     assert other.ok("GET", "/api/work", lesson=FIRST) == []
 
 
+@pytest.mark.effect_of("DELETE /api/work")
 def test_own_cells_keep_their_order(learner):
     block = learner.blocks()[0]["id"]
     for key, after in (("own-c", block), ("own-a", block), ("own-x", "own-a"), ("own-b", "own-x")):
-        save(learner, key, "code", key, after=after)
+        learner.save(key, "code", key, after=after)
     learner.ok("DELETE", "/api/work", lesson=FIRST, key="own-x")
     path = learner.ok("POST", "/api/files/notebook", {"lesson": FIRST})["path"]
     cells = learner.ok("GET", "/api/files/content", path=path)["cells"]
@@ -61,7 +53,7 @@ def test_own_cells_keep_their_order(learner):
 
 
 def test_no_answer_reaches_a_page_a_reply_or_a_lab(site, learner):
-    save(learner, blanks(site)[2], "answer", "a guess")
+    learner.save(blanks(site)[2], "answer", "a guess")
     runs = [learner.run_block(block) for block in learner.blocks()]
     learner.ok("POST", "/api/files/notebook", {"lesson": FIRST})
     with learner.page() as page:
@@ -100,6 +92,7 @@ def test_a_commands_check_looks_at_the_files(learner):
     assert learner.run_block(command)["check"]["hint"] == "count.txt should hold 3"
 
 
+@pytest.mark.effect_of("GET /api/runs")
 def test_history_has_each_version_with_its_last_result(learner):
     block = learner.blocks()[0]
     for source in ("print('one')", "print('<two>')", "print('one')"):
@@ -147,3 +140,64 @@ def test_a_name_that_an_exercise_would_define_leads_to_the_exercise(learner):
 def test_failures_are_explained_only_where_a_rule_is_sure(regular, number, source, words):
     found = explanation(regular, regular.blocks()[number], source=source)
     assert found is None if words is None else words in found["message"]
+
+
+def test_restoring_the_original_leaves_an_own_cell_where_it_is(learner):
+    block = learner.blocks()[0]
+    learner.save(block["id"], "edit", "base = 1")
+    learner.save("own-a", "code", "mine = 1", after=block["id"])
+    learner.ok("DELETE", "/api/work", lesson=FIRST, key=block["id"])
+    path = learner.ok("POST", "/api/files/notebook", {"lesson": FIRST})["path"]
+    cells = learner.ok("GET", "/api/files/content", path=path)["cells"]
+    assert [c["source"] for c in cells if c["cell_type"] == "code"][:2] == ["base = 20", "mine = 1"]
+
+
+def test_a_save_that_has_not_seen_the_last_one_keeps_both_texts(learner):
+    key = learner.blocks()[0]["id"]
+    seen = learner.save(key, "edit", "one", base="")["revision"]
+    learner.save(key, "edit", "from the first tab", base=seen)
+    learner.save(key, "edit", "from the second tab", base=seen)
+    learner.save(key, "edit", "from the second tab, typed on", base=seen)
+    assert [(w["kind"], w["text"]) for w in learner.ok("GET", "/api/work", lesson=FIRST)] == [
+        ("edit", "from the second tab, typed on"),
+        ("displaced", "from the first tab"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("number", "away", "source"),
+    [(2, "import os; os.chdir('sub')", "open('numbers.csv')"), (3, "cd sub", "cat numbers.csv")],
+)
+def test_from_another_folder_the_way_back_is_offered(learner, number, away, source):
+    block = learner.blocks()[number]
+    learner.sh("mkdir sub")
+    learner.wait(learner.start(away, block["kind"]))
+    found = explanation(learner, block, source=source)
+    assert (found["action"], "“~/basics/sub”" in found["message"]) == ("go_back", True)
+    learner.wait(learner.start(found["targets"][0], block["kind"]))
+    assert learner.run_block(block, source=source)["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(("number", "source"), [(2, "open('numbers.csv')"), (3, "cat numbers.csv")])
+def test_after_the_lessons_folder_was_deleted_the_original_comes_back(learner, number, source):
+    block = learner.blocks()[number]
+    assert learner.run_block(block, source=source)["status"] == "succeeded"
+    learner.ok("DELETE", "/api/files", path="basics")
+    found = explanation(learner, block, source=source)
+    assert found["action"] == "restore_file"
+    learner.ok("POST", "/api/files/restore", {"path": found["targets"][0]})
+    assert learner.run_block(block, source=source)["status"] == "succeeded"
+
+
+def test_a_file_that_shadows_a_module_is_named(learner):
+    learner.sh("touch pandas.py sympy.py matplotlib.py random.py mine.py")
+    for number, source, file in (
+        (2, "import pandas; pandas.read_csv", "pandas.py"),
+        (2, "from sympy import symbols", "sympy.py"),
+        (2, "import matplotlib.pyplot", "matplotlib.py"),
+        (3, "python3 -c 'import random; random.randint'", "random.py"),
+        (2, "import mine; mine.nothing", None),
+        (2, "import random; random.nothing", None),
+    ):
+        found = explanation(learner, learner.blocks()[number], source=source)
+        assert found is None if file is None else f"Your file “{file}”" in found["message"]

@@ -1,68 +1,105 @@
 """Waiting on runs and labs, without polling on the way of a run."""
 
 import contextlib
-import json
 import time
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
+from typing import TypeVar
 
 from labrun_lab.channels import Declined
 from labrun_lab.eventlog import Event
 from labrun_orchestrator.labs.labs import LabStatus
 from labrun_orchestrator.runs import transcript
-from labrun_orchestrator.runs.runs import OPEN
+from labrun_orchestrator.runs.runs import OPEN, is_whole
 from labrun_orchestrator.storage.tables import Run
+from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 
 from labrun_web.site import Site
+from labrun_web.wakeups import Listener
+
+T = TypeVar("T")
+Prepare = Callable[[Run, list[Event]], T]
+"""Makes events ready to be sent. It is called in a thread, and its result may be shared."""
 
 _LOOK_AGAIN = 2
 _START_SECONDS = 60
+_SECONDS_PER_BATCH = 0.0005
+_SECONDS_PER_BYTE = 1e-8
+"""What passing a batch on costs the event loop, roughly."""
 
 
-async def ended_run(site: Site, account_id: str, first: Callable[[], Run], seconds: float) -> Run:
-    """The run that `first` gives, as soon as it has ended or the time is over."""
+async def ended_run(site: Site, run: Run, listener: Listener, seconds: float) -> Run:
+    """A glance at the run, as soon as it has ended or the time is over."""
     deadline = time.monotonic() + seconds
-    with site.wakeups.listen(account_id) as listener:
-        run = await run_in_threadpool(first)
-        while run.status in OPEN and (left := deadline - time.monotonic()) > 0:
-            await listener.wait(min(left, _LOOK_AGAIN))
-            run = await run_in_threadpool(site.core.runs.get, account_id, run.id)
+    while run.status in OPEN and (left := deadline - time.monotonic()) > 0:
+        await listener.wait(min(left, _LOOK_AGAIN))
+        run = await run_in_threadpool(site.core.runs.glance, run.account_id, run.id)
     return run
 
 
-async def stored_events(run: Run) -> list[Event]:
-    if run.size < 1024:
-        return transcript.unpack(run.events)
-    return await run_in_threadpool(transcript.unpack, run.events)
+async def stored_events(site: Site, run: Run, prepare: Prepare[T], after: int = 0) -> T:
+    def work() -> T:
+        whole = run if is_whole(run) else site.core.runs.get(run.account_id, run.id)
+        return prepare(run, [each for each in transcript.unpack(whole.events) if each["n"] > after])
+
+    return await site.outputs.spend(run.account_id, (prepare, run.id, after), work)
 
 
 async def follow_run(
-    site: Site, account_id: str, run_id: str, after: int = 0
-) -> AsyncGenerator[Run | list[Event], None]:
+    site: Site, account_id: str, run_id: str, prepare: Prepare[T], after: int = 0
+) -> AsyncGenerator[Run | T, None]:
     """The run whenever its status changes, and between those its events. It ends with the run."""
-    core, status = site.core, None
+    status = None
     with site.wakeups.listen(account_id) as listener:
         while True:
-            run = await run_in_threadpool(core.runs.get, account_id, run_id)
+            run = await run_in_threadpool(site.core.runs.glance, account_id, run_id)
             if run.status not in OPEN:
-                yield [event for event in await stored_events(run) if event["n"] > after]
+                yield await stored_events(site, run, prepare, after)
                 yield run
                 return
             if run.status != status:
                 status = run.status
                 yield run
             if run.status == "running":
-                lab = await run_in_threadpool(core.labs.status, account_id)
-                watching = core.gateway.open(
-                    lab.address, "watch", lab=lab.id, run=run_id, after=after
-                )
                 with contextlib.suppress(Declined):
-                    async with watching as stream:
-                        async for message in stream:
-                            after = (event := json.loads(message))["n"]
-                            yield [event]
+                    live = _live_events(site, run, listener, prepare, after)
+                    async with contextlib.aclosing(live):
+                        async for last, prepared in live:
+                            after = last
+                            yield prepared
                     continue
             await listener.wait(0.5 if run.status == "running" else _LOOK_AGAIN)
+
+
+async def _live_events(
+    site: Site, run: Run, listener: Listener, prepare: Prepare[T], after: int
+) -> AsyncGenerator[tuple[int, T], None]:
+    """Batches from the worker, each with its last number, until there is news of the run."""
+
+    def work(batch: bytes) -> tuple[int, T]:
+        events = from_json(batch)
+        return events[-1]["n"], prepare(run, events)
+
+    async def may_go_on() -> bool:
+        while not site.outputs.allows_live_output(run.account_id):
+            if ("run", run.id) in await listener.wait(0.25):
+                return False
+        return True
+
+    if not await may_go_on():
+        return
+    lab = await run_in_threadpool(site.core.labs.status, run.account_id)
+    watching = site.core.gateway.open(lab.address, "watch", lab=lab.id, run=run.id, after=after)
+    async with watching as stream:
+        async for batch in stream:
+            site.outputs.charge(run.account_id, _SECONDS_PER_BATCH + len(batch) * _SECONDS_PER_BYTE)
+            yield await site.outputs.spend(
+                run.account_id, (prepare, run.id, batch), partial(work, batch)
+            )
+            if not await may_go_on():
+                return
+            await stream.send(b"")
 
 
 async def running_lab(site: Site, account_id: str, *, start: bool = True) -> LabStatus:

@@ -7,23 +7,24 @@ Binary messages are the terminal's bytes in both directions. Text messages are J
 import asyncio
 import contextlib
 import time
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
-from labrun_lab.eventlog import Event
 from labrun_orchestrator import languages
 from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.errors import NotFound, Refusal
 from labrun_orchestrator.labs.labs import LabStatus
-from labrun_orchestrator.learning.explanations import explain
+from labrun_orchestrator.labs.notices import MESSAGES
+from labrun_orchestrator.learning.work import lesson_tag
+from labrun_orchestrator.runs.runs import OPEN
 from labrun_orchestrator.storage.database import DATABASE_AWAY
 from labrun_orchestrator.storage.tables import Account, Run
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
-from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
+from labrun_web import page_messages
 from labrun_web.following import follow_run, stored_events
-from labrun_web.painter import Painter
 from labrun_web.site import Site, TheSite, get_visitor
 from labrun_web.terminal_relay import TerminalRelay
 from labrun_web.views import LabView, Name, Reader, RunSummary
@@ -31,7 +32,7 @@ from labrun_web.views import LabView, Name, Reader, RunSummary
 router = APIRouter()
 
 MAX_SOCKETS = 16
-SIGNED_OUT, TOO_MANY, TRY_AGAIN = 4401, 4429, 1013
+SIGNED_OUT, GONE, TOO_MANY, TRY_AGAIN = 4401, 4404, 4429, 1013
 _HEARTBEAT = 15
 _MAX_FOLLOWED = 100
 
@@ -64,11 +65,11 @@ class SignedOut(Exception):
 @router.websocket("/api/socket")
 async def page_socket(socket: WebSocket, site: TheSite, lesson: str, language: str = "") -> None:
     account = await get_visitor(socket)
-    stored = await run_in_threadpool(site.core.catalogue.lesson, lesson) if account else None
+    stored = await run_in_threadpool(_published, site, lesson) if account else None
     # Accepted even so, because a page cannot read why a handshake was refused.
     await socket.accept()
     if account is None or stored is None:
-        await socket.close(SIGNED_OUT)
+        await socket.close(GONE if account else SIGNED_OUT)
         return
     if site.sockets[account.id] >= MAX_SOCKETS:
         await socket.close(TOO_MANY)
@@ -90,6 +91,12 @@ async def page_socket(socket: WebSocket, site: TheSite, lesson: str, language: s
         await socket.close(code)
 
 
+def _published(site: Site, lesson_id: str) -> StoredLesson | None:
+    with contextlib.suppress(NotFound):
+        return site.core.catalogue.lesson(lesson_id)
+    return None
+
+
 class Page:
     def __init__(
         self, site: Site, socket: WebSocket, account: Account, lesson: StoredLesson, language: str
@@ -101,7 +108,6 @@ class Page:
         self._lesson = lesson
         self._reader = Reader(site.core, account, language)
         self._terminal = TerminalRelay(site.core, socket, lesson, self._reader)
-        self._painter = Painter()
         self._tasks = asyncio.TaskGroup()
         self._followed: set[str] = set()
 
@@ -112,7 +118,7 @@ class Page:
             await self._send_news()
 
     async def _send(self, kind: str, **fields: Any) -> None:
-        await self._socket.send_text(to_json({"type": kind, **fields}).decode())
+        await self._socket.send_text(page_messages.message(kind, **fields))
 
     async def _take_messages(self) -> None:
         while (message := await self._socket.receive())["type"] == "websocket.receive":
@@ -129,19 +135,19 @@ class Page:
         raise WebSocketDisconnect
 
     async def _send_news(self) -> None:
-        account_id, lesson_id = self._account.id, self._lesson.id
-        with self._site.wakeups.listen(account_id) as listener:
+        with self._site.wakeups.listen(self._account.id) as listener:
             unsettled = await self._send_state()
-            for run in await run_in_threadpool(self._core.runs.latest_in, account_id, lesson_id):
-                await self._send_events(run, await stored_events(run))
-                await self._send_run(run)
+            self._tasks.create_task(self._send_latest_results())
             due = time.monotonic() + (1.5 if unsettled else _HEARTBEAT)
             while True:
                 heard = await listener.wait(max(0.01, due - time.monotonic()))
                 for topic, subject in heard:
+                    tag, _, revision = subject.partition(":")
                     if topic == "run":
                         self._follow(subject)
-                if time.monotonic() >= due or any(topic != "run" for topic, _ in heard):
+                    elif topic == "work" and tag == lesson_tag(self._lesson.id):
+                        await self._send("work", revision=revision)
+                if time.monotonic() >= due or {topic for topic, _ in heard} - {"run", "work"}:
                     unsettled = await self._send_state()
                     due = time.monotonic() + (1.5 if unsettled else _HEARTBEAT)
 
@@ -149,25 +155,33 @@ class Page:
         """Says whether something is under way that no wake-up will announce."""
         if await get_visitor(self._socket) is None:
             raise SignedOut
-        lab, open_runs, packages, notes = await run_in_threadpool(self._look)
-        await self._send("state", lab=LabView.of(lab, self._reader), packages=packages, notes=notes)
+        lab, open_runs, state = await run_in_threadpool(self._look)
+        await self._send("state", lab=LabView.of(lab, self._reader), **state)
         self._terminal.aim_at(lab, self._lesson)
         for run in open_runs:
             self._follow(run.id)
-        return lab.state not in ("running", "stopped") or bool(lab.place) or packages == "building"
+        is_building = state["packages"] == "building"
+        return lab.state not in ("running", "stopped") or bool(lab.place) or is_building
 
-    def _look(self) -> tuple[LabStatus, list[Run], str | None, list[dict[str, str]]]:
-        core, account_id = self._core, self._account.id
-        with contextlib.suppress(NotFound):  # The page stays useful if its lesson is taken down.
-            self._lesson = core.catalogue.lesson(self._lesson.id)
-        builds = {build.state for build in core.library.builds(self._lesson.course.version)}
-        packages = next((state for state in ("building", "failed") if state in builds), None)
-        notes = [
-            {"id": note.id, "block": note.block, "text": note.text}
-            for note in core.classes.notes_for(account_id, self._lesson.id)
-        ]
-        open_runs = core.runs.open_in(account_id, self._lesson.id)
-        return core.labs.status(account_id), open_runs, packages, notes
+    def _look(self) -> tuple[LabStatus, list[Run], dict[str, Any]]:
+        core, account_id, language = self._core, self._account.id, self._reader.language
+        published = _published(self._site, self._lesson.id)
+        # The page stays useful if its lesson is taken down.
+        self._lesson = lesson = published or self._lesson
+        builds = {build.state for build in core.library.builds(lesson.course.version)}
+        state = {
+            "edition": page_messages.edition(lesson.course, lesson.id) if published else None,
+            "packages": next((each for each in ("building", "failed") if each in builds), None),
+            "notes": [
+                {"id": note.id, "block": note.block, "text": note.text}
+                for note in core.classes.notes_for(account_id, lesson.id)
+            ],
+            "notices": [
+                {"id": notice.id, "text": languages.translate(language, MESSAGES[notice.code])}
+                for notice in core.notices.of(account_id, lesson.id)
+            ],
+        }
+        return core.labs.status(account_id), core.runs.open_in(account_id, lesson.id), state
 
     def _follow(self, run_id: str) -> None:
         if run_id not in self._followed and len(self._followed) < _MAX_FOLLOWED:
@@ -176,32 +190,29 @@ class Page:
 
     async def _send_run_as_it_goes(self, run_id: str) -> None:
         with contextlib.suppress(NotFound):
-            run = await run_in_threadpool(self._core.runs.get, self._account.id, run_id)
+            run = await run_in_threadpool(self._core.runs.glance, self._account.id, run_id)
             if run.lesson == self._lesson.id:
-                async with contextlib.aclosing(
-                    follow_run(self._site, run.account_id, run_id)
-                ) as news:
+                news = follow_run(self._site, run.account_id, run_id, page_messages.events_message)
+                async with contextlib.aclosing(news):
                     async for item in news:
-                        if isinstance(item, Run):
-                            await self._send_run(item)
+                        if not isinstance(item, Run):
+                            await self._socket.send_text(item)
+                        elif item.status in OPEN:
+                            await self._send("run", run=RunSummary.of(item, self._reader))
                         else:
-                            await self._send_events(run, item)
+                            await self._socket.send_text(*await self._results([item]))
         self._followed.discard(run_id)
 
-    async def _send_events(self, run: Run, events: list[Event]) -> None:
-        if any("output" in event for event in events):
-            events = await run_in_threadpool(self._painter.events, events)
-        which = {"id": run.id, "block": run.block, "number": run.number}
-        await self._send("events", run=which, events=events)
+    async def _send_latest_results(self) -> None:
+        latest = partial(self._core.runs.latest_in, self._account.id, self._lesson.id, whole=False)
+        runs = await run_in_threadpool(latest)
+        for run, result in zip(runs, await self._results(runs), strict=True):
+            with contextlib.suppress(NotFound):
+                events = await stored_events(self._site, run, page_messages.events_message)
+                await self._socket.send_text(events)
+                await self._socket.send_text(result)
 
-    async def _send_run(self, run: Run) -> None:
-        explanation = await run_in_threadpool(self._explain, run) if run.error else None
-        await self._send("run", run=RunSummary.of(run, self._reader), explanation=explanation)
-
-    def _explain(self, run: Run) -> dict[str, Any] | None:
-        work = self._core.workbook.of(run.account_id, run.lesson)
-        latest = self._core.runs.latest_in(run.account_id, run.lesson, with_events=False)
-        if (found := explain(run, self._lesson, work, latest)) is None:
-            return None
-        message = languages.translate(self._reader.language, found.message, **found.values)
-        return {"message": message, "action": found.action, "targets": found.targets}
+    async def _results(self, runs: list[Run]) -> list[str]:
+        work = partial(page_messages.result_messages, self._core, self._lesson, self._reader, runs)
+        key = (self._reader.language, *(run.id for run in runs))
+        return await self._site.outputs.spend(self._account.id, key, work)

@@ -7,18 +7,16 @@ from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.storage.tables import Run
 
 _PAINT_SECONDS = 2.0
-_PAINT_SHARE = 0.1
 
 
 class Painter:
     """Turns outputs into sanitised HTML, so that a page never sees what a lab made.
 
-    Some Markdown and HTML is slow to render. Past its share of time, a reader gets plain text.
+    Some Markdown and HTML is slow to render. Once one painter's time is up, it gives plain text.
     """
 
     def __init__(self) -> None:
         self._seconds_left = _PAINT_SECONDS
-        self._at = time.monotonic()
 
     def events(self, events: list[Event]) -> list[Event]:
         unfold = transcript.Unfolder()
@@ -34,13 +32,10 @@ class Painter:
         return "".join(map(self._paint, transcript.outputs(transcript.unpack(run.events))))
 
     def _paint(self, output: dict[str, Any]) -> str:
-        earned = (time.monotonic() - self._at) * _PAINT_SHARE
-        self._seconds_left = min(_PAINT_SECONDS, self._seconds_left + earned)
         if self._seconds_left <= 0 and "data" in output:
             plain = {m: v for m, v in output["data"].items() if m in ("text/plain", "image/png")}
             output = output | {"data": plain}
         began = time.thread_time()
         html = render_output(output)
         self._seconds_left -= time.thread_time() - began
-        self._at = time.monotonic()
         return html

@@ -17,6 +17,7 @@ from starlette.requests import HTTPConnection
 
 from labrun_web.cookies import Cookie
 from labrun_web.hostnames import HostNames
+from labrun_web.output_budget import OutputBudget
 from labrun_web.wakeups import Wakeups
 
 P = ParamSpec("P")
@@ -28,6 +29,7 @@ class Site:
         self.core = core
         self.wakeups = Wakeups(core.installation.redis_url)
         self.session_cookie = Cookie("session", core)
+        self.outputs = OutputBudget()
         self.names = HostNames(core.settings)
         self.sockets: Counter[str] = Counter()
         self._hashing = anyio.CapacityLimiter(max(1, (os.cpu_count() or 2) // 2))

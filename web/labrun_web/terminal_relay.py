@@ -17,6 +17,7 @@ from labrun_web.views import Reader
 
 # xterm.js buffers whatever it is sent, so the page says what it has drawn.
 _MAX_UNDRAWN = 256 * 1024
+_MAX_HELD_KEYS = 256 * 1024
 
 
 class TerminalRelay:
@@ -29,18 +30,21 @@ class TerminalRelay:
         self._lab_changed = asyncio.Event()
         self._stream: Stream | None = None
         self._size: bytes | None = None
+        self._held_keys: bytes | None = None
         self._undrawn = 0
         self._drawn = asyncio.Event()
 
     def aim_at(self, lab: LabStatus, lesson: StoredLesson) -> None:
         self._lesson = lesson
         running = lab if lab.state == "running" else None
-        if running != self._lab:
+        if _place(running) != _place(self._lab):
             self._lab = running
             self._lab_changed.set()
 
     async def type(self, keys: bytes) -> None:
-        await self._tell(KEYS + keys)
+        """Keys wait while the terminal is away. Even none make this page's size the terminal's."""
+        if not await self._tell(KEYS + keys):
+            self._held_keys = ((self._held_keys or b"") + keys)[:_MAX_HELD_KEYS]
 
     async def resize(self, rows: int, columns: int) -> None:
         self._size = ORDER + json.dumps({"rows": rows, "columns": columns}).encode()
@@ -71,16 +75,24 @@ class TerminalRelay:
             lab.address, "terminal", warm=has_cells, **where
         ) as stream:
             try:
-                self._stream = stream
-                if self._size:
-                    await stream.send(self._size)
                 past = await stream.receive() or b""
+                await self._catch_up(stream)
                 await self._socket.send_json({"type": "terminal"})
                 await self._draw(past)
                 async for data in stream:
                     await self._draw(data)
             finally:
                 self._stream = None
+
+    async def _catch_up(self, stream: Stream) -> None:
+        size = None
+        while size != self._size or self._held_keys is not None:  # More may come meanwhile.
+            if (size := self._size) is not None:
+                await stream.send(size)
+            if (keys := self._held_keys) is not None:
+                self._held_keys = None
+                await stream.send(KEYS + keys)
+        self._stream = stream
 
     async def _draw(self, data: bytes) -> None:
         while self._undrawn > _MAX_UNDRAWN:
@@ -89,7 +101,13 @@ class TerminalRelay:
         self._undrawn += len(data)
         await self._socket.send_bytes(data)
 
-    async def _tell(self, message: bytes) -> None:
+    async def _tell(self, message: bytes) -> bool:
         if self._stream:
             with contextlib.suppress(Declined):
                 await self._stream.send(message)
+                return True
+        return False
+
+
+def _place(lab: LabStatus | None) -> tuple[str | None, str | None] | None:
+    return (lab.launch_id, lab.address) if lab else None

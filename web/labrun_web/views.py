@@ -8,7 +8,7 @@ from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.labs.labs import LabStatus
 from labrun_orchestrator.labs.limits import Limits
 from labrun_orchestrator.languages import translate
-from labrun_orchestrator.learning.work import is_correct
+from labrun_orchestrator.learning.work import is_correct, revision
 from labrun_orchestrator.reasons import REASONS
 from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.storage.tables import Account, Run, Work
@@ -116,15 +116,19 @@ class WorkView(BaseModel):
     key: str
     kind: str
     text: str
+    revision: str = Field(description="The `base` for the next save")
+    after: str | None = Field(description="The block or cell that a cell of one's own follows")
     correct: bool | None = Field(description="For an answer that is checked")
     html: str | None = Field(description="For a text cell")
 
     @classmethod
-    def of(cls, work: Work, lesson: StoredLesson) -> Self:
+    def of(cls, work: Work, lesson: StoredLesson | None) -> Self:
         return cls(
             key=work.key,
             kind=work.kind,
             text=work.text,
-            correct=is_correct(lesson, work) if work.kind == "answer" else None,
+            revision=revision(work),
+            after=work.after,
+            correct=is_correct(lesson, work) if lesson and work.kind == "answer" else None,
             html=work.html,
         )

@@ -10,8 +10,8 @@ from labrun_lab.channels import Channel, ChannelClosed, ProtocolError
 from labrun_lab.eventlog import EventLog
 from labrun_lab.waiting import race, within
 from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.errors import NotFound
-from labrun_orchestrator.lessons.model import Block
 from labrun_orchestrator.reasons import LAB_REASONS
 from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.runs.ledger import Ending
@@ -25,7 +25,7 @@ from labrun_worker.seating import Seating
 from labrun_worker.seats import Seat, Turn
 
 _SAVE_SECONDS = 0.5
-_STOP_SECONDS = 45
+_STOP_SECONDS = 90
 _NOTICEABLE_WAIT = 1
 
 
@@ -50,7 +50,8 @@ class Follower:
         self._turn: Turn | None = None
         self._handed_over = asyncio.Event()
         self._channel: Channel | None = None
-        self._block: Block | None = None
+        self._lesson: StoredLesson | None = None
+        self._agent_ended = False
         self._ending: Ending | None = None
         self._clock_runs = asyncio.Event()
         self._out_of_time = False
@@ -62,7 +63,15 @@ class Follower:
     async def follow(self) -> bool:
         """Says whether other runs wait. Raises ChannelClosed if the link goes first."""
         try:
-            await race(self._converse(), self._enforce_deadline(), self._keep_saving())
+            try:
+                await race(self._converse(), self._enforce_deadline(), self._keep_saving())
+            except (ChannelClosed, ProtocolError):
+                raise
+            except Exception:
+                self._log.exception("a run could not be followed")
+                self._ending = self._ending or Ending("interrupted", reason="lab_failed")
+            if not self._agent_ended and not await within(_STOP_SECONDS, self._call_off()):
+                raise ProtocolError("a run was not stopped")
             more = await self._store(self._ending or Ending("stopped"))
             if self._channel:
                 with contextlib.suppress(ChannelClosed):
@@ -88,8 +97,8 @@ class Follower:
         except NotFound:
             self._ending = Ending("interrupted", reason="lab_stopped")
             return
-        lesson = course.lesson(self.run.lesson)
-        self._block = block = lesson.content.block(self.run.block)
+        self._lesson = lesson = course.lesson(self.run.lesson)
+        block = lesson.content.block(self.run.block)
         link = self._lab.link
         # Claimed before this link was made, it may be with the agent already.
         resumed = (self.run.started_at or 0) < self._lab.since
@@ -110,6 +119,18 @@ class Follower:
             )
         self._handed_over.set()
         await race(self._listen(self._channel), self._announce_if_slow())
+
+    async def _call_off(self) -> None:
+        """A run that is about to be recorded as ended must not go on in the lab."""
+        link = self._lab.link
+        if self._channel:
+            self._channel.close()  # It may have been left in the middle of a message.
+            self._channel = None
+        if (await link.call("has_run", id=self.run.id)).get("known"):
+            self._channel = await link.open("run", id=self.run.id)
+            await self._channel.send_json({"stop": True})
+            while not isinstance(await reports.run_message(self._channel), reports.End):
+                pass
 
     async def _gets_memory(self) -> bool:
         """False if it is stopped while it waits. Waiting counts toward no time limit."""
@@ -144,7 +165,7 @@ class Follower:
         while True:
             message = await reports.run_message(channel)
             if isinstance(message, reports.End):
-                self._ending = self._ending_of(message)
+                self._ending, self._agent_ended = self._ending_of(message), True
                 return
             if message.n > self.log.last:
                 self.log.add(message.model_dump(), message.n)
@@ -189,13 +210,18 @@ class Follower:
         reason = end.reason if end.reason is None or end.reason in LAB_REASONS else "lab_failed"
         if self._out_of_time and status == "stopped":
             status, reason = "interrupted", "time_limit"
+        verdict: str | None
         verdict, hint = (end.check.verdict, end.check.hint) if end.check else (None, None)
         hint = hint and hint.replace("\0", "")
-        return Ending(status, end.exit_code, reason, end.kernel, verdict, hint)
+        block = self._lesson and self._lesson.content.block(self.run.block)
+        if status == "succeeded" and block and block.check and verdict is None:
+            verdict = "not_run"
+        clues = end.clues.model_dump()
+        return Ending(status, end.exit_code, reason, end.kernel, verdict, hint, **clues)
 
     async def _store(self, ending: Ending) -> bool:
         events = self.log.since(0)
-        more = await patiently(self._core.ledger.end, self.run, ending, events, self._block)
+        more = await patiently(self._core.ledger.end, self.run, ending, events, self._lesson)
         self.log.end()
         self._log.info("run ended", status=ending.status, reason=ending.reason)
         return more

@@ -60,7 +60,7 @@ class Followers:
             else:
                 connection.link.break_off(ProtocolError(str(error)))
         except Exception:
-            log.exception("a run could not be followed", run_id=run.id, lab_id=run.lab_id)
+            log.exception("a run could not be stored", run_id=run.id, lab_id=run.lab_id)
             await self._give_up(follower)
         finally:
             del self._tasks[run.id]

@@ -119,6 +119,7 @@ class GatewayServer:
             raise Declined("lab_not_running")
         if op == "jupyterlab" and not launch.status.jupyterlab:
             await self._seat_for_jupyterlab(launch)
+            await lab.preparer.offer_kernels()
         if "version" in request:
             course = await lab.preparer.course(request.pop("version"))
             await lab.preparer.deliver(course)
@@ -177,8 +178,10 @@ async def _serve_run(connection: ServerConnection, launch: Launch, op: str, requ
         await follower.answer(request["text"])
         await connection.send(b"{}")
     else:
-        async for event in follower.log.follow(request["after"]):
-            await connection.send(to_json(event, inf_nan_mode="null"))
+        # A batch for each asking, so a slow reader skips the frames that have been drawn over.
+        async for events in follower.log.follow(request["after"]):
+            await connection.send(to_json(events, inf_nan_mode="null"))
+            await connection.recv()
 
 
 async def _bridge(

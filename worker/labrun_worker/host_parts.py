@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from labrun_lab.channels import Json
 from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import StoredCourse
 from labrun_orchestrator.engine import specifications
 from labrun_orchestrator.engine.engine import Engine
 from labrun_orchestrator.labs.limits import Limits
@@ -34,5 +35,8 @@ class HostParts:
     async def attach(self, container: str, on_log: Callable[[str], None]) -> Link:
         return await Link.attach(self.engine.socket, container, on_log, LAB_BYTES_PER_SECOND)
 
-    def preparer(self, link: Link) -> Preparer:
-        return Preparer(link, self.core.catalogue, self.core.blobs, self.packages)
+    def preparer(self, link: Link, lab_id: str | None = None) -> Preparer:
+        def current(asked: StoredCourse) -> StoredCourse | None:
+            return self.rows.current_course(lab_id, asked)
+
+        return Preparer(link, self.core.catalogue, self.core.blobs, self.packages, current)

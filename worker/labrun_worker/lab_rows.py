@@ -1,10 +1,13 @@
 """The worker's side of the labs table. Each change holds only for the launch that it names."""
 
+import contextlib
 import time
 from dataclasses import dataclass
 from typing import Any
 
 from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import StoredCourse
+from labrun_orchestrator.errors import NotFound
 from labrun_orchestrator.labs import labs
 from labrun_orchestrator.labs.limits import Limits
 from labrun_orchestrator.runs.runs import OPEN
@@ -35,7 +38,7 @@ class LabRows:
     def wanted(self) -> list[LabRow]:
         """All that are queued or live here, first come first."""
         columns = (Lab.id, Lab.account_id, Lab.state, Lab.launch_id, Lab.active_at, Lab.started_at)
-        query = select(*columns).where(
+        query = select(*columns, Lab.home_id).where(
             Lab.host_id == self._host_id, Lab.state.in_(("queued", *LIVE))
         )
         with self._database.read() as session:
@@ -46,6 +49,16 @@ class LabRows:
         query = query.where(Run.status.in_(OPEN), Lab.host_id == self._host_id)
         with self._database.read() as session:
             return list(session.execute(query.where(Lab.state == "running")))
+
+    def current_course(self, lab_id: str | None, asked: StoredCourse) -> StoredCourse | None:
+        """For a learner's lab, the published version. A check or a trial gets the one it tries."""
+        is_learners = select(Lab.id).filter_by(id=lab_id).join(Account).filter_by(expires_at=None)
+        with self._database.read() as session:
+            if session.scalar(is_learners) is None:
+                return asked
+        with contextlib.suppress(NotFound):
+            return self._core.catalogue.course(asked.name, signed_in=True)
+        return None
 
     def adopt_homeless(self) -> None:
         """Labs that were asked for while no host was ready. They have no files anywhere yet."""
@@ -135,6 +148,18 @@ class LabRows:
         )
         with self._database.write() as session:
             session.connection().execute(statement, sorted(usage, key=lambda each: each["lab"]))
+
+    def record_dropped(self, lab_id: str, lessons: list[str], before: list[str]) -> None:
+        """Keeps the learner's notices in step with the lessons whose variables made room."""
+        with self._database.read() as session:
+            account_id = session.scalar(select(Lab.account_id).filter_by(id=lab_id))
+        if account_id:
+            self._core.notices.keep_only(account_id, lessons)
+            for lesson_id in set(lessons) - set(before):
+                self._core.notices.add(account_id, "variables_dropped", lesson_id)
+
+    def record_home_size(self, home_id: str, size: int) -> None:
+        self._database.change(update(Home).filter_by(id=home_id).values(size=size))
 
     def log(self, lab_id: str, text: str) -> None:
         with self._database.write() as session:

@@ -22,13 +22,15 @@ from labrun_worker.preparing import Preparer
 from labrun_worker.seats import Seat
 
 _STATUS_SECONDS = 10
+_LAST_STATUS_SECONDS = 0.5
 _SILENT_SECONDS = 180
 _BUSY_CPU = 0.05
 _MAX_LOG = 16 * 1024
 
 
 class Launch:
-    def __init__(self, parts: HostParts, seat: Seat, launch_id: str) -> None:
+    def __init__(self, parts: HostParts, seat: Seat, launch_id: str, home_id: str) -> None:
+        self._home_id = home_id
         self.lab_id = seat.lab_id
         self.seat = seat
         self.id = launch_id
@@ -120,10 +122,13 @@ class Launch:
         return None
 
     async def _serve(self, link: Link) -> None:
-        preparer = self._parts.preparer(link)
+        preparer = self._parts.preparer(link, self.lab_id)
         self.connection = Connection(link, preparer, self.seat, time.time())
         try:
             await race(self._watch(link, preparer), link.lost(), self.ending.wait())
+            if self.ending.is_set():
+                with contextlib.suppress(ChannelClosed):  # For the size of its home.
+                    await within(_LAST_STATUS_SECONDS, self._ask_status(link))
         finally:
             self.connection = None
             link.close()
@@ -148,10 +153,12 @@ class Launch:
         raise ProtocolError("the agent does not answer")
 
     async def _ask_status(self, link: Link) -> None:
-        self.status = await reports.status(link)
+        before, self.status = self.status, await reports.status(link)
         self.seat.used, self.seat.kernels = self.status.memory, self.status.kernels
         if self.status.working or self.status.cpu > _BUSY_CPU:
             self.touch()
+        if (dropped := self.status.dropped) != before.dropped:
+            await patiently(self._parts.rows.record_dropped, self.lab_id, dropped, before.dropped)
 
     def _follow_all(self, runs: list[Run]) -> None:
         if self.connection:
@@ -171,6 +178,11 @@ class Launch:
         await self.followers.interrupt(run_reason(reason))
         if self.agent_log:
             await patiently(rows.log, self.lab_id, self.agent_log)
+        if self.status.dropped:  # Now all variables are gone, which the lab's state tells.
+            await patiently(rows.record_dropped, self.lab_id, [], [])
+        # Without a quota, what the lab sees as its disk is the host's.
+        if self.status.disk and self._parts.core.settings.home_quota:
+            await patiently(rows.record_home_size, self._home_id, self.status.disk)
         await patiently(rows.mark_ended, self.lab_id, self.id, state, reason)
         asked = self.ending.is_set() and not self._end_reason
         self._log.info("lab ended", reason="asked" if asked else reason)

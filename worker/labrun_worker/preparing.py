@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 from labrun_lab.channels import Channel, Json, ProtocolError
+from labrun_lab.waiting import within
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
 from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.learning.notebooks import kernel_name
 from labrun_orchestrator.storage.blobs import PART, Blobs
 from labrun_orchestrator.storage.tables import VersionFile
 
@@ -14,16 +17,26 @@ from labrun_worker.packages import Packages
 from labrun_worker.patience import patiently
 
 _FILES_AT_ONCE = 32
+_OFFER_SECONDS = 5
+_NO_LESSON: Json = {"lesson": "", "workdir": "", "packages": None, "language": "en"}
 
 
 class Preparer:
-    """For one launch."""
+    """For one launch. `current` says which version's files it should have, if one is asked for."""
 
-    def __init__(self, link: Link, catalogue: Catalogue, blobs: Blobs, packages: Packages) -> None:
+    def __init__(
+        self,
+        link: Link,
+        catalogue: Catalogue,
+        blobs: Blobs,
+        packages: Packages,
+        current: Callable[[StoredCourse], StoredCourse | None],
+    ) -> None:
         self._link = link
         self._catalogue = catalogue
         self._blobs = blobs
         self._packages = packages
+        self._current = current
         self._course: StoredCourse | None = None
         self._delivered: dict[str, str] = {}
         self._delivering = asyncio.Lock()
@@ -34,17 +47,24 @@ class Preparer:
             self._course = await patiently(self._catalogue.version, version_id)
         return self._course
 
-    async def deliver(self, course: StoredCourse) -> None:
+    async def deliver(self, asked: StoredCourse) -> StoredCourse:
+        """Gives the version that the lab has then.
+
+        A run that was queued before a publish, or a page left open, asks for an outdated one.
+        """
         async with self._delivering:
-            if self._delivered.get(course.name) != course.version.id:
+            if self._delivered.get(asked.name) == asked.version.id:
+                return asked
+            course = await patiently(self._current, asked)
+            if course and self._delivered.get(course.name) != course.version.id:
                 result = await self._send_files(course)
                 # A home that was full gets the rest next time, when there may be room.
                 if not result.get("full"):
                     self._delivered[course.name] = course.version.id
+            return course or asked
 
     async def place(self, lesson: StoredLesson, language: str) -> Json:
-        course = lesson.course
-        await self.deliver(course)
+        course = await self.deliver(lesson.course)
         return {
             "lesson": lesson.id,
             "workdir": lesson.workdir,
@@ -52,9 +72,23 @@ class Preparer:
             "language": language,
         }
 
+    async def offer_kernels(self) -> None:
+        """Lets JupyterLab's notebooks use their courses' packages, which a new launch does not."""
+
+        async def offer(course: StoredCourse) -> None:
+            packages = await self._packages.environment(course.version.requirements)
+            about = {"name": kernel_name(course), "title": course.version.title}
+            await self._link.call(
+                "offer_kernel", place=_NO_LESSON | {"packages": packages}, **about
+            )
+
+        for course in await patiently(self._catalogue.courses, signed_in=True):
+            if course.version.requirements:
+                await within(_OFFER_SECONDS, offer(course))  # Its packages may still be building.
+
     async def warm(self, course_name: str | None) -> None:
         """Has a kernel wait for the first cell: of a course's lessons, or of any plain one."""
-        place: Json = {"lesson": "", "workdir": "", "packages": None, "language": "en"}
+        place = _NO_LESSON
         with contextlib.suppress(NotFound):
             if course_name:
                 course = await patiently(self._catalogue.course, course_name, signed_in=True)

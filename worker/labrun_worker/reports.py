@@ -11,6 +11,7 @@ from labrun_worker.link import Link
 T = TypeVar("T")
 
 Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
+Path = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]*$")]
 Size = Annotated[int, Field(ge=0, lt=2**50)]
 
 
@@ -20,6 +21,7 @@ class Status(BaseModel):
     cpu: float = Field(default=0, ge=0, le=4096)
     memory: Size = 0
     kernels: dict[str, Size] = Field(default={}, max_length=16)
+    dropped: list[Path] = Field(default=[], max_length=50)
     disk: Size = 0
 
 
@@ -83,6 +85,11 @@ class Check(BaseModel):
     hint: str = Field(max_length=1000)
 
 
+class Clues(BaseModel):
+    folder: Path | None = None
+    shadowing: Name | None = None
+
+
 class End(BaseModel):
     type: Literal["end"]
     status: Literal["succeeded", "failed", "stopped"]
@@ -90,6 +97,7 @@ class End(BaseModel):
     reason: Name | None = None
     kernel: Name | None = None
     check: Check | None = None
+    clues: Clues = Clues()
 
 
 RunMessage = Stream | Output | Update | Prompt | Mark | End

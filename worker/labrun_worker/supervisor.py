@@ -170,7 +170,8 @@ class Supervisor:
         self.wake()
 
     def _launch(self, row: LabRow, launch_id: str, admission: Admission | None) -> Launch:
-        launch = Launch(self._parts, self._seating.take(row.id), launch_id)
+        home_id = admission.home_id if admission else row.home_id
+        launch = Launch(self._parts, self._seating.take(row.id), launch_id, home_id)
         self.launches[row.id] = launch
 
         async def live() -> None:

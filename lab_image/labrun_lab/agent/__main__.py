@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 
+from labrun_lab.agent.files import remove_unfinished
 from labrun_lab.agent.operations import Agent
 from labrun_lab.agent.processes import reap
 from labrun_lab.channels import serve
@@ -23,6 +24,7 @@ async def main() -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, reap)
     # Matplotlib insists on a writable folder, and would otherwise search for fonts again.
     shutil.copytree("/opt/matplotlib", os.environ["MPLCONFIGDIR"])
+    await remove_unfinished()
     await serve(Agent().operations, _ABANDONED_AFTER)
     os._exit(0)
 

@@ -7,7 +7,6 @@ import uuid
 from labrun_lab.agent.run import Run
 from labrun_lab.channels import Json
 from labrun_lab.eventlog import is_json
-from labrun_lab.waiting import within
 
 
 class Cell:
@@ -16,13 +15,11 @@ class Cell:
         self.begun = asyncio.Event()
         self._run = run
         self._idle = asyncio.Event()
-        self._messages = 0
         self._clear_before_next = False
         self._prompt: Json = {}
         self._prompt_shown: asyncio.TimerHandle | None = None
 
     def take(self, kind: str, content: Json) -> None:
-        self._messages += 1
         if kind == "execute_input":
             self.begun.set()
         elif kind == "status" and content["execution_state"] == "idle":
@@ -56,13 +53,9 @@ class Cell:
         )
 
     async def wait_until_idle(self) -> None:
-        """After a flood the kernel may have dropped its `idle`, so silence counts as well."""
         if self._prompt_shown:
             self._prompt_shown.cancel()
-        while True:
-            before = self._messages
-            if await within(3, self._idle.wait()) or self._messages == before:
-                return
+        await self._idle.wait()
 
     def _show_prompt(self) -> None:
         self._clear_if_due()

@@ -1,22 +1,27 @@
 """The learner's files. All of this happens inside the lab, so no symlink leads to the host."""
 
+import asyncio
 import contextlib
 import errno
-import hashlib
-import json
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
-from labrun_lab.agent.place import HOME
+from labrun_lab.agent.place import HOME, RECORDS
 from labrun_lab.agent.processes import start_piped
 from labrun_lab.channels import Channel, Declined, Json
 
+T = TypeVar("T")
+
 MAX_LISTED = 2000
 _CHUNK = 128 * 1024
-_RECORDS = HOME / ".labrun"
+_INCOMING = RECORDS / "incoming"
+_THREAD = ThreadPoolExecutor(1)
 _CODES = {errno.ENOENT: "not_found", errno.ENOSPC: "disk_full", errno.EACCES: "file_forbidden"}
 
 
@@ -39,11 +44,15 @@ async def list_folder(_: Channel, request: Json) -> Json:
             }
             for each in shown[:MAX_LISTED]
         ]
-    return {"entries": entries, "more": len(shown) > MAX_LISTED}
+    return {
+        "entries": entries,
+        "more": len(shown) > MAX_LISTED,
+        "free": shutil.disk_usage(HOME).free,
+    }
 
 
 async def read(channel: Channel, request: Json) -> None:
-    path = HOME / request["path"]
+    path = _path(request)
     with _declining():
         if not stat.S_ISREG(path.stat().st_mode):  # Opening a FIFO would block the agent.
             raise Declined("file_unusable")
@@ -54,20 +63,22 @@ async def read(channel: Channel, request: Json) -> None:
 
 
 async def write(channel: Channel, request: Json) -> Json:
-    path = HOME / request["path"]
+    path = _path(request)
     with _declining():
         if not request["overwrite"] and os.path.lexists(path):
             raise Declined("file_exists")
+        if (request.get("size") or 0) > shutil.disk_usage(HOME).free:
+            raise Declined("disk_full")
         await channel.send_json({})
-        await _receive_file(channel, path, executable=request.get("executable", False))
+        await receive_file(channel, path, executable=request.get("executable", False))
     return {}
 
 
 async def delete(_: Channel, request: Json) -> Json:
-    path = HOME / request["path"]
+    path = _path(request)
     with _declining():
         if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
+            await off_loop(lambda: shutil.rmtree(path))
         else:
             path.unlink()
     return {}
@@ -78,7 +89,7 @@ async def archive(channel: Channel, request: Json) -> None:
     extras = Path(f"/tmp/.extras-{os.urandom(8).hex()}")
     with _declining():
         try:
-            await _receive_file(channel, extras)
+            await receive_file(channel, extras)
             command = ["python3", "-I", "-m", "labrun_lab.agent.archive", str(extras)]
             process, output = await start_piped(command, HOME)
             try:
@@ -93,65 +104,16 @@ async def archive(channel: Channel, request: Json) -> None:
             extras.unlink(missing_ok=True)
 
 
-async def deliver(channel: Channel, request: Json) -> Json:
-    """Brings `files` (SHA-256 by path) into the home, and never over a learner's work.
-
-    A record in the home says what was delivered before. A file that still matches it is ours to
-    replace. One that differs is the learner's, and one that is gone stays so, unless `again`.
-    """
-    record_file = _RECORDS / f"{request['record']}.json"
-    record = _read_record(record_file)
-    before, kept, full = dict(record), False, False
-    for name, digest in request["files"].items():
-        path, delivered = HOME / name, record.get(name)
-        if delivered == digest and not request.get("again"):
-            continue
-        current = _digest(path)
-        if current not in (None, digest, delivered):
-            kept = True
-            continue
-        if current != digest:
-            if request["sizes"][name] > shutil.disk_usage(HOME).free:
-                full = True
-                continue
-            await channel.send_json({"want": name})
-            try:
-                await _receive_file(channel, path, executable=name in request["executables"])
-            except OSError as error:
-                full |= error.errno == errno.ENOSPC
-                continue
-        record[name] = digest
-    if record != before:
-        with contextlib.suppress(OSError):
-            _RECORDS.mkdir(exist_ok=True)
-            (fresh := record_file.with_suffix(".new")).write_text(json.dumps(record))
-            fresh.replace(record_file)
-    return {"kept": kept, "full": full}
-
-
-def _read_record(file: Path) -> dict[str, str]:
-    try:
-        return dict(json.loads(file.read_bytes())) if file.is_file() else {}
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
-def _digest(path: Path) -> str | None:
-    """None where there is nothing, and a digest that matches none for what is no plain file."""
-    if not os.path.lexists(path):
-        return None
-    if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-async def _receive_file(channel: Channel, path: Path, *, executable: bool = False) -> None:
+async def receive_file(channel: Channel, path: Path, *, executable: bool = False) -> None:
     """Takes messages up to an empty one. The file appears whole or not at all."""
-    partial = path.with_name(f".labrun-{os.urandom(4).hex()}")
     chunk = await channel.receive()
+    partial = _INCOMING / os.urandom(8).hex()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if path.parent.stat().st_dev == HOME.stat().st_dev:
+            _INCOMING.mkdir(parents=True, exist_ok=True)
+        else:  # In /tmp, which ends with the lab.
+            partial = path.with_name(f".{partial.name}")
         with partial.open("xb") as file:
             while chunk:
                 file.write(chunk)
@@ -163,3 +125,24 @@ async def _receive_file(channel: Channel, path: Path, *, executable: bool = Fals
             partial.unlink()
         while chunk and not channel.closed:
             chunk = await channel.receive()
+
+
+async def off_loop(work: Callable[[], T]) -> T:
+    """For work on many files, during which runs and terminals must go on."""
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, work)
+
+
+async def remove_unfinished() -> None:
+    """What was on its way in when the lab last stopped.
+
+    This also starts the thread, which a lab at its limit of processes could no longer do.
+    """
+    await off_loop(lambda: shutil.rmtree(_INCOMING, ignore_errors=True))
+
+
+def _path(request: Json) -> Path:
+    """A Mac sends “Ü” as two characters. A new name gets the one that people type."""
+    path: Path = HOME / request["path"]
+    return (
+        path if os.path.lexists(path) else path.with_name(unicodedata.normalize("NFC", path.name))
+    )

@@ -83,7 +83,7 @@ class Kernel:
 
     async def _execute(self, run: Run) -> None:
         await self._ready.wait()
-        if not self._settled:
+        if not self._settled or self.process.folder is None:
             await self._call("settle", str(run.place.folder()), run.place.language)
             self._settled = True
         if run.stop_wanted.is_set():
@@ -93,6 +93,7 @@ class Kernel:
         run.answer = lambda text: self._answer(cell, text)
         reply = await self._reply(request)
         await cell.wait_until_idle()
+        run.folder = self.process.folder
         run.result["execution_count"] = reply.get("execution_count")
         for payload in reply.get("payload", []):
             if payload["source"] == "page":  # What `name?` shows.
@@ -133,10 +134,11 @@ class Kernel:
         if self._cell is None:
             return
         # The kernel ignores an interrupt that arrives just before the cell begins.
-        await within(1, self._cell.begun.wait())
+        await self.process.within_grace(1, self._cell.begun.wait())
         await asyncio.sleep(0.02)
         self.process.signal_group(signal.SIGINT)
-        await asyncio.sleep(_PATIENCE_AFTER_INTERRUPT)
+        output = self._client.iopub_channel
+        await self.process.grace(_PATIENCE_AFTER_INTERRUPT, held_up=lambda: _has_unread(output))
         run.result["reason"] = "kernel_restarted"
         self.close()
         await self.process.wait()
@@ -209,6 +211,12 @@ def _rearm(channel: Any) -> None:
     channel.socket.get(zmq.EVENTS)
 
 
+def _has_unread(channel: Any) -> bool:
+    import zmq
+
+    return bool(channel.socket.get(zmq.EVENTS) & zmq.POLLIN)
+
+
 def _connect(connection: Any) -> "AsyncKernelClient":
     # Imported late: a lab without cells saves the memory, and the kernel starts meanwhile.
     import zmq
@@ -217,6 +225,7 @@ def _connect(connection: Any) -> "AsyncKernelClient":
 
     context = zmq.asyncio.Context.instance()
     context.setsockopt(zmq.RECONNECT_IVL, 10)
+    context.setsockopt(zmq.RCVHWM, 100)  # What is queued here, Stop has to wait for.
     client = AsyncKernelClient(context=context)
     client.load_connection_info(connection)
     client.start_channels(hb=False, control=False)

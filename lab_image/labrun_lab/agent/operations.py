@@ -2,7 +2,7 @@
 
 import time
 
-from labrun_lab.agent import files, usage
+from labrun_lab.agent import delivery, files, usage
 from labrun_lab.agent.jupyterlab import JupyterLab
 from labrun_lab.agent.place import Place
 from labrun_lab.agent.runs import Runs
@@ -23,12 +23,13 @@ class Agent:
             "run": runs.serve,
             "has_run": runs.has_run,
             "terminal": self.terminal,
+            "terminal_program": self.terminal_program,
             "free_terminal": self.free_terminal,
             "warm": self.warm,
             "end_kernel": self.end_kernel,
             "end_other_kernels": self.end_other_kernels,
             "complete": self.complete,
-            "deliver": files.deliver,
+            "deliver": delivery.deliver,
             "list": files.list_folder,
             "read": files.read,
             "write": files.write,
@@ -47,6 +48,7 @@ class Agent:
             "cpu": max(0.0, (using - used) / max(now - then, 1)),
             "memory": usage.memory(),
             "kernels": self._workbench.kernel_memory(),
+            "dropped": self._workbench.dropped,
             "disk": usage.disk(),
         }
 
@@ -58,22 +60,27 @@ class Agent:
             async for data in terminal.screen.follow(terminal.place.notice("cut")):
                 await channel.send(data)
 
-        terminal.viewers += 1
+        terminal.viewers.report(channel.number)
         try:
             await terminal.open()
             if request["warm"] and not self._workbench.live_kernel(terminal.place):
                 self._workbench.spare_kernel(terminal.place)
             await race(show(), self._take_keys(channel, terminal))
         finally:
-            terminal.viewers -= 1
+            terminal.viewers.leave(channel.number)
 
     async def _take_keys(self, channel: Channel, terminal: Terminal) -> None:
         async for message in channel:
             if message[:1] == KEYS:
-                await terminal.type(message[1:])
+                terminal.viewers.use(channel.number)
+                if message[1:]:
+                    await terminal.type(message[1:])
             elif message[:1] == ORDER:
                 size = parse_json(message[1:])
-                terminal.resize((size["rows"], size["columns"]))
+                terminal.viewers.report(channel.number, (size["rows"], size["columns"]))
+
+    async def terminal_program(self, _: Channel, request: Json) -> Json:
+        return {"program": self._workbench.terminal(Place(**request["place"])).program()}
 
     async def free_terminal(self, _: Channel, request: Json) -> Json:
         await self._workbench.terminal(Place(**request["place"])).free()

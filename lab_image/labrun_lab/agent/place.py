@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HOME = Path("/home/learner")
+RECORDS = HOME / ".labrun"
 RUNTIME = Path("/run/labrun")  # tmpfs, so that a full home still starts
 SYSTEM = Path(__file__).parent.parent / "system"
 PACKAGES = Path("/opt/packages")

@@ -4,15 +4,20 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from labrun_lab.channels import Declined
+from labrun_lab.waiting import race
 
 # When memory or CPU run short, everything else must give way before the agent does.
 _YIELDING = ["/usr/bin/choom", "-n", "1000", "--", "/usr/bin/nice", "-n", "10"]
 _SILENT = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+
+_TICK = 0.05
+_LONGEST_GRACE = 25
 
 _children: dict[int, "Process"] = {}
 
@@ -47,6 +52,47 @@ class Process:
 
     async def wait(self) -> int:
         return await asyncio.shield(self.exit)
+
+    @property
+    def folder(self) -> str | None:
+        """Its working folder. None if that has been deleted, or the process is gone."""
+        link = Path(f"/proc/{self.pid}/cwd")
+        with contextlib.suppress(OSError):
+            if link.stat().st_nlink:
+                return str(link.readlink())
+        return None
+
+    async def grace(self, seconds: float, held_up: Callable[[], bool] = lambda: False) -> None:
+        """Returns once its session has had `seconds` in which it could have acted.
+
+        On a busy host that takes longer. Time spent waiting for a CPU, for the disk, or while it
+        is `held_up` by us, does not count.
+        """
+        deadline = time.monotonic() + _LONGEST_GRACE
+        await asyncio.sleep(_TICK)  # Most waits are over by now, and then cost nothing.
+        used = self._activity()[0]
+        while seconds > 0 and time.monotonic() < deadline:
+            await asyncio.sleep(_TICK)
+            before, (used, is_ready) = used, self._activity()
+            seconds -= max(0, used - before) if is_ready or held_up() else _TICK
+
+    async def within_grace(self, seconds: float, job: Awaitable[object]) -> bool:
+        """Whether `job` ends before the `grace` does. If not, it is cancelled."""
+        task = asyncio.ensure_future(job)
+        await race(task, self.grace(seconds))
+        return not task.cancelled()
+
+    def _activity(self) -> tuple[float, bool]:
+        """The CPU seconds of its session, and whether any thread of it has work to do."""
+        ticks, is_ready = 0, False
+        for pid in (pid for pid in all_pids() if _session(pid) == self.pid):
+            with contextlib.suppress(OSError):
+                for thread in os.listdir(f"/proc/{pid}/task"):
+                    line = Path(f"/proc/{pid}/task/{thread}/stat").read_bytes()
+                    fields = line.rpartition(b")")[2].split()
+                    ticks += int(fields[11]) + int(fields[12])
+                    is_ready |= fields[0] in b"RD"
+        return ticks / os.sysconf("SC_CLK_TCK"), is_ready
 
     def signal_group(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):

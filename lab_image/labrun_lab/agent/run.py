@@ -24,6 +24,8 @@ class Run:
         self.stop_wanted = asyncio.Event()
         self.answer: Callable[[str], None] = lambda text: None
         self.last_words = ""
+        self.folder: str | None = None
+        """Where its shell or kernel was when it ended."""
         self._stream = "stdout"
         self._pending: list[str] = []
         self._pending_size = 0

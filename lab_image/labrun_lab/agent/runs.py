@@ -4,12 +4,16 @@ import asyncio
 import json
 import traceback
 
+from labrun_lab.agent.clues import clues
 from labrun_lab.agent.processes import start_piped
 from labrun_lab.agent.run import Run
 from labrun_lab.agent.usage import LimitCounters
 from labrun_lab.agent.workbench import Workbench
 from labrun_lab.channels import Channel, Declined, Json, log
-from labrun_lab.waiting import race
+from labrun_lab.waiting import race, within
+
+_REDRAWN_BYTES_PER_SECOND = 300_000
+_LONGEST_PAUSE = 5
 
 
 class Runs:
@@ -35,8 +39,14 @@ class Runs:
         self._unstored.pop(run_id, None)
 
     async def _report(self, channel: Channel, run: Run) -> None:
-        async for event in run.log.follow(0):
-            await channel.send_json(event)
+        async for events in run.log.follow(0):
+            size = run.log.size_of(events)
+            for event in events:
+                await channel.send_json(event)
+            # Frames that are drawn over during this pause never leave the lab.
+            if any(event["type"] in ("clear", "update") for event in events):
+                pause = min(size / _REDRAWN_BYTES_PER_SECOND, _LONGEST_PAUSE)
+                await within(pause, run.log.wait_for_end())
         await channel.send_json({"type": "end", **run.result})
         await asyncio.Future()
 
@@ -61,7 +71,7 @@ class Runs:
         elif run.result.get("exit_code") == 0:
             run.result["status"] = "succeeded"
         else:
-            run.result["status"] = "failed"
+            run.result |= {"status": "failed", "clues": clues(run)}
             if run.result.get("reason") != "terminal_busy":
                 limit = counters.limit_met_since(run.last_words)
                 run.result["reason"] = limit or run.result.get("reason")

@@ -6,22 +6,38 @@ from collections.abc import AsyncIterator
 _KEPT = 256 * 1024
 _CHUNK = 64 * 1024
 _CANCEL_ESCAPE = b"\x18\x1b[0m"
+_ENTER_ALTERNATE, _LEAVE_ALTERNATE = b"\x1b[?1049h", b"\x1b[?1049l"
+# Colours, scrolling region, cursor, cursor keys, keypad and mouse, as a shell expects them.
+_PLAIN_MODES = b"\x1b[!p\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l"
 
 
 class Screen:
     def __init__(self) -> None:
         self._bytes = bytearray()
         self._end = 0
+        self._is_alternate = False
         self._changed = asyncio.Event()
 
     def write(self, data: bytes) -> None:
         self._bytes += data
         self._end += len(data)
+        fresh = -len(data) - len(_ENTER_ALTERNATE)  # A read may end in the middle of one.
+        entered, left = (
+            self._bytes.rfind(it, fresh) for it in (_ENTER_ALTERNATE, _LEAVE_ALTERNATE)
+        )
+        if entered != left:
+            self._is_alternate = entered > left
         del self._bytes[:-_KEPT]
         self._changed.set()
 
     def say(self, notice: str) -> None:
         self.write(_aside(notice))
+
+    def restore(self) -> bool:
+        """Leaves the full screen of a program that has ended, and says whether there was one."""
+        if was_alternate := self._is_alternate:
+            self.write(_CANCEL_ESCAPE + _LEAVE_ALTERNATE + _PLAIN_MODES)
+        return was_alternate
 
     async def follow(self, cut_notice: str) -> AsyncIterator[bytes]:
         """First the past, as one piece, then what comes.

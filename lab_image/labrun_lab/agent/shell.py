@@ -97,23 +97,36 @@ class Shell:
             return True
         return False
 
+    def program_in_front(self) -> str | None:
+        """Its name. None at the prompt."""
+        if self.alive and not self.at_prompt():
+            with contextlib.suppress(OSError):
+                name = Path(f"/proc/{os.tcgetpgrp(self._pty)}/comm").read_bytes()
+                return name.decode(errors="replace").strip()
+            return "bash"  # The first program of a pipeline has ended.
+        return None
+
     def interrupt(self) -> None:
-        """Ctrl-C, also for a program that has turned that key off."""
+        """Ctrl-C. A program that has turned that key off, as editors do, is asked to end instead.
+
+        An interrupt would kill it, with no chance to save its text.
+        """
         if self.alive:
             self._unwritten.clear()
             termios.tcflush(self._tty, termios.TCIFLUSH)
-            with contextlib.suppress(OSError):
-                os.killpg(os.tcgetpgrp(self._pty), signal.SIGINT)
+            takes_ctrl_c = termios.tcgetattr(self._pty)[3] & termios.ISIG
+            is_shell = os.tcgetpgrp(self._pty) == self.process.pid
+            self.signal_foreground(signal.SIGINT if takes_ctrl_c or is_shell else signal.SIGTERM)
 
     def skip_rest_of_run(self) -> None:
         """Otherwise bash goes on to the next line, unless the program died of the interrupt."""
         if self.alive:
             os.kill(self.process.pid, signal.SIGURG)
 
-    def kill_foreground(self) -> None:
+    def signal_foreground(self, number: int) -> None:
         if self.alive:
             with contextlib.suppress(OSError):
-                os.killpg(os.tcgetpgrp(self._pty), signal.SIGKILL)
+                os.killpg(os.tcgetpgrp(self._pty), number)
 
     def abandon(self) -> None:
         """Ends the shell. Nothing more is heard of it, so no mark is taken for its successor's."""

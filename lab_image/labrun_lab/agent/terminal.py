@@ -1,15 +1,18 @@
 """A lesson's terminal: the learner types into it, and Run enters commands into it."""
 
 import asyncio
+import os
+import signal
 import time
 from collections.abc import Callable
 
-from labrun_lab.agent.place import Place
+from labrun_lab.agent.place import HOME, Place
 from labrun_lab.agent.plain_text import PlainText
 from labrun_lab.agent.processes import all_pids, reaped
 from labrun_lab.agent.run import Run
 from labrun_lab.agent.screen import Screen
 from labrun_lab.agent.shell import Shell
+from labrun_lab.agent.viewers import Viewers
 from labrun_lab.channels import Declined
 from labrun_lab.waiting import race, within
 
@@ -24,7 +27,7 @@ class Terminal:
         self.place = place
         self.screen = Screen()
         self.used_at = time.monotonic()
-        self.viewers = 0
+        self.viewers = Viewers(self._resize)
         self._size = (24, 100)
         self._shell: Shell | None = None
         self._keyboard = asyncio.Lock()
@@ -68,18 +71,26 @@ class Terminal:
             self.used_at = time.monotonic()
             shell.type(keys)
 
-    def resize(self, size: tuple[int, int]) -> None:
+    def program(self) -> str | None:
+        """The name of the program that the learner started by hand, if one is running."""
+        return self._shell.program_in_front() if self._shell and not self._turn.locked() else None
+
+    async def free(self) -> None:
+        """Ends that program, as gently as it allows."""
+        async with self._keyboard:
+            if (shell := self._shell) is None or self.program() is None:
+                return
+            shell.interrupt()
+            for firmer in (signal.SIGTERM, signal.SIGKILL):
+                if not await self._reaches_prompt(shell, 1):
+                    shell.signal_foreground(firmer)
+            if await self._reaches_prompt(shell, 1) and self.screen.restore():
+                await self._clear_line(shell)
+
+    def _resize(self, size: tuple[int, int]) -> None:
         self._size = size
         if self._shell and self._shell.alive:
             self._shell.resize(size)
-
-    async def free(self) -> None:
-        """Ends the program that the learner started by hand."""
-        if shell := self._shell:
-            shell.interrupt()
-            if not await self._reaches_prompt(shell, 0.7):
-                shell.kill_foreground()
-                await self._reaches_prompt(shell, 0.7)
 
     async def run(self, run: Run) -> None:
         async with self._turn:
@@ -102,6 +113,9 @@ class Terminal:
         if not ended.done():
             await self._stop(shell, ended, earlier_processes)
         run.result["exit_code"] = await ended
+        # `docker exec` works in the lesson's folder, wherever the shell is.
+        is_exec = run.source.lstrip().startswith("docker ")
+        run.folder = str(self.place.folder()) if is_exec else shell.process.folder
         if self._typed_interrupt and ended.result() == _INTERRUPTED:
             run.stop_wanted.set()
 
@@ -145,11 +159,12 @@ class Terminal:
     async def _stop(self, shell: Shell, ended: asyncio.Future[int], spare: frozenset[int]) -> None:
         shell.skip_rest_of_run()
         shell.interrupt()
-        await within(1, asyncio.shield(ended))
+        await shell.process.within_grace(1, asyncio.shield(ended))
         killed = shell.process.kill_session(spare)
-        if not await within(1, asyncio.shield(ended)):
+        if not await shell.process.within_grace(1, asyncio.shield(ended)):
             shell.process.kill_session()
-        elif killed:
+        left_full_screen = self.screen.restore()
+        if ended.done() and (killed or left_full_screen):
             # bash reports a killed job at its next prompt, or else in the next run's output.
             await within(2, reaped(killed))
             async with self._keyboard:
@@ -178,7 +193,7 @@ class Terminal:
 
         self._sink, self._expected = lambda data: None, {"prompt": redraw}
         shell.interrupt()
-        if not await within(0.5, fresh.wait()):
+        if not await shell.process.within_grace(0.5, fresh.wait()):
             shell.type(b"\x05\x15")  # The learner has trapped the interrupt: erase by keys.
         await self._reaches_prompt(shell, 2)
         self._typed = False
@@ -187,9 +202,10 @@ class Terminal:
         if self._shell and self._shell.alive:
             return self._shell
         self.close()
-        if shell := await self._start_shell(5, read_learners_bashrc=True):
-            return shell
-        self.screen.say(self.place.notice("bashrc"))
+        if os.path.isfile(HOME / ".bashrc"):
+            if shell := await self._start_shell(5, read_learners_bashrc=True):
+                return shell
+            self.screen.say(self.place.notice("bashrc"))
         if shell := await self._start_shell(30, read_learners_bashrc=False):
             return shell
         raise Declined("terminal_failed")
@@ -205,18 +221,19 @@ class Terminal:
             self._on_mark,
             read_learners_bashrc=read_learners_bashrc,
         )
-        if await within(patience, settled.wait()) and shell.alive:
+        if await shell.process.within_grace(patience, settled.wait()) and shell.alive:
             return shell
         shell.abandon()
         return None
 
     async def _reaches_prompt(self, shell: Shell, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while not shell.at_prompt():
-            if not shell.alive or time.monotonic() > deadline:
-                return False
-            await asyncio.sleep(0.002)
-        return True
+        async def watch() -> None:
+            while shell.alive and not shell.at_prompt():
+                await asyncio.sleep(0.002)
+
+        if not shell.at_prompt():
+            await shell.process.within_grace(seconds, watch())
+        return shell.at_prompt()
 
     def _on_output(self, data: bytes) -> None:
         if data:

@@ -11,6 +11,7 @@ from labrun_lab.channels import Declined
 
 MAX_TERMINALS = 12
 MAX_KERNELS = 4
+_MAX_DROPPED = 50
 
 Tool = TypeVar("Tool", Terminal, Kernel)
 
@@ -20,6 +21,8 @@ class Workbench:
         self._terminals: dict[str, Terminal] = {}
         self._kernels: dict[str, Kernel] = {}
         self._spare: Kernel | None = None
+        self.dropped: list[str] = []
+        """The lessons whose kernels had to make room, until they have new ones."""
 
     @property
     def working(self) -> bool:
@@ -51,7 +54,8 @@ class Workbench:
             return kernel
         self.end_kernel(place)
         if len(self._kernels) >= MAX_KERNELS:
-            self._kernels.pop(_longest_unused(self._kernels, "too_many_kernels")).close()
+            self._drop(_longest_unused(self._kernels, "too_many_kernels"))
+        self.dropped = [lesson for lesson in self.dropped if lesson != place.lesson]
         self._kernels[place.lesson] = kernel = self.spare_kernel(place)
         self._spare = None
         return kernel
@@ -71,9 +75,13 @@ class Workbench:
 
     async def end_idle_kernels(self, but: str) -> None:
         for lesson, kernel in list(self._kernels.items()):
-            if lesson != but and kernel.disposable:
-                kernel.close()
+            if lesson != but and kernel.disposable and self._kernels.get(lesson) is kernel:
+                self._drop(lesson)
                 await kernel.process.wait()
+
+    def _drop(self, lesson: str) -> None:
+        self._kernels.pop(lesson).close()
+        self.dropped = [*self.dropped, lesson][-_MAX_DROPPED:]
 
 
 def _longest_unused(tools: Mapping[str, Tool], refusal: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 # A page has no debugger, and loading one costs every kernel time and memory.
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 
+import zmq  # noqa: E402
 from ipykernel.iostream import OutStream  # noqa: E402
 from ipykernel.kernelapp import IPKernelApp  # noqa: E402
 from ipykernel.zmqshell import ZMQInteractiveShell  # noqa: E402
@@ -16,6 +17,7 @@ _FILE_BACKENDS = ("agg", "pdf", "ps", "svg")
 
 _unpaced = 0
 _write = OutStream.write
+_init_iopub: Any = IPKernelApp.init_iopub
 _enable_matplotlib: Any = ZMQInteractiveShell.enable_matplotlib
 
 
@@ -32,12 +34,20 @@ def write(stream: OutStream, text: str) -> int | None:
     return len(text)
 
 
+def init_iopub(app: IPKernelApp, context: zmq.Context[Any]) -> None:
+    """Has output wait for a reader that is behind. By default, ZeroMQ would drop it."""
+    context.sockopts = {zmq.XPUB_NODROP: 1, zmq.SNDHWM: 100}
+    _init_iopub(app, context)
+    context.sockopts = {}
+
+
 def enable_matplotlib(shell: ZMQInteractiveShell, gui: str | None = None) -> Any:
     """`%matplotlib notebook`, `widget` and `qt` have nowhere to draw but inline."""
     return _enable_matplotlib(shell, gui if gui in _FILE_BACKENDS else "inline")
 
 
 OutStream.write = write  # type: ignore[method-assign,assignment]
+IPKernelApp.init_iopub = init_iopub  # type: ignore[method-assign]
 ZMQInteractiveShell.enable_matplotlib = enable_matplotlib  # type: ignore[method-assign,assignment]
 del sys.path[0]  # IPython adds the current folder itself, behind the standard library.
 IPKernelApp.launch_instance([*sys.argv[1:], "--HistoryManager.hist_file=:memory:"])

@@ -32,6 +32,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["account_id"], ["accounts.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.add_column("runs", sa.Column("folder", sa.Text(), nullable=True))
+    op.add_column("runs", sa.Column("shadowing", sa.Text(), nullable=True))
+    op.add_column("work", sa.Column("version_id", sa.Text(), nullable=True))
     _date_kept_homes()
     _split_blobs()
 

@@ -1,13 +1,17 @@
 """What a learner can take away."""
 
+import contextlib
 import json
+import posixpath
 from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import select
 
 from labrun_orchestrator.core import Core
-from labrun_orchestrator.learning.notebooks import notebook
+from labrun_orchestrator.courses.catalogue import StoredLesson
+from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.learning.notebooks import notebook, notebook_without_lesson
 from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.storage.tables import Account, Classroom, Member, Note, Progress, Run, Work
 
@@ -21,20 +25,30 @@ _RUN_FIELDS = ("id", "lesson", "block", "kind", "source", "status", "reason", "c
 
 
 def lesson_notebooks(core: Core, account_id: str) -> dict[str, str]:
-    """The lessons that the learner has written in or run, by file name."""
+    """The lessons that the learner has written in or run, by file name, published or not."""
     with core.database.read() as session:
-        touched = set(session.scalars(select(Work.lesson).filter_by(account_id=account_id)))
-        touched |= set(session.scalars(select(Progress.lesson).filter_by(account_id=account_id)))
-    return {
-        f"lessons/{lesson_id}.ipynb": notebook(
-            course.lesson(lesson_id),
-            core.workbook.of(account_id, lesson_id),
-            core.runs.latest_in(account_id, lesson_id),
+        ran = set(session.scalars(select(Progress.lesson).filter_by(account_id=account_id)))
+    notebooks = {}
+    for lesson_id in sorted(ran | core.workbook.lessons(account_id)):
+        work = core.workbook.of(account_id, lesson_id)
+        runs = core.runs.latest_in(account_id, lesson_id)
+        lesson = _as_last_seen(core, lesson_id, [*work, *runs])
+        name = posixpath.normpath(f"/{lesson_id}")  # A page may have named any lesson.
+        notebooks[f"lessons{name}.ipynb"] = (
+            notebook(lesson, work, runs) if lesson else notebook_without_lesson(work, runs)
         )
-        for course in core.catalogue.courses(signed_in=True)
-        for lesson_id in course.lessons
-        if lesson_id in touched
-    }
+    return notebooks
+
+
+def _as_last_seen(core: Core, lesson_id: str, rows: list[Work | Run]) -> StoredLesson | None:
+    """The published lesson, or else one that the learner has seen. Never an upload's."""
+    with contextlib.suppress(NotFound):
+        return core.catalogue.lesson(lesson_id)
+    newest_first = sorted(rows, key=lambda row: -row.created_at)
+    for version_id in dict.fromkeys(filter(None, (row.version_id for row in newest_first))):
+        with contextlib.suppress(NotFound):
+            return core.catalogue.version(version_id).lesson(lesson_id)
+    return None
 
 
 def personal_data(core: Core, account: Account) -> Iterator[str]:

@@ -44,6 +44,12 @@ class Notices:
                 session.add(Notice(account_id=account_id, code=code, lesson=lesson_id))
         self._bus.wake(account_id, "note")
 
+    def keep_only(self, account_id: str, lessons: list[str]) -> None:
+        """Removes those about any other lesson."""
+        outdated = delete(Notice).where(Notice.lesson.is_not(None), Notice.lesson.not_in(lessons))
+        if self._database.change(outdated.filter_by(account_id=account_id)):
+            self._bus.wake(account_id, "note")
+
     def of(self, account_id: str, lesson_id: str | None = None) -> list[Notice]:
         """Those about the whole lab, and about that lesson."""
         concerns = or_(Notice.lesson.is_(None), Notice.lesson == lesson_id)

@@ -16,7 +16,7 @@ def used(source: str) -> frozenset[str]:
     return _names(source)[1]
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=4096)
 def _names(source: str) -> tuple[frozenset[str], frozenset[str]]:
     python = _IPYTHON_LINE.sub(r"\1None", source)
     try:

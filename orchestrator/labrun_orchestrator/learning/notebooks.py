@@ -4,12 +4,17 @@ import copy
 import hashlib
 import json
 import posixpath
+import re
 from typing import Any
 
-from labrun_orchestrator.courses.catalogue import StoredLesson
-from labrun_orchestrator.learning.work import own_cells
+from labrun_orchestrator.courses.catalogue import StoredCourse, StoredLesson
+from labrun_orchestrator.learning.work import own_cells, set_aside
 from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.storage.tables import Run, Work
+
+Cell = dict[str, Any]
+
+_BLANK = re.compile(r"(?<!`)\[\[\]\](?!`)")
 
 
 def path_in_home(lesson: StoredLesson) -> str:
@@ -20,39 +25,77 @@ def path_in_home(lesson: StoredLesson) -> str:
     return f"{lesson.workdir}/{name}.ipynb"
 
 
-def kernel_name(lesson: StoredLesson) -> str:
-    if not lesson.course.version.requirements:
+def kernel_name(course: StoredCourse) -> str:
+    if not course.version.requirements:
         return "python3"
-    return f"course-{hashlib.sha256(lesson.course.name.encode()).hexdigest()[:8]}"
+    return f"course-{hashlib.sha256(course.name.encode()).hexdigest()[:8]}"
 
 
 def notebook(
     lesson: StoredLesson, work: list[Work], runs: list[Run], kernel: str = "python3"
 ) -> str:
-    """`runs` give the cells their outputs."""
+    """`runs` give the cells their outputs. Work that has no place in the lesson comes last."""
     edits = {each.key: each.text for each in work if each.kind == "edit"}
-    outputs = {run.block: transcript.outputs(transcript.unpack(run.events)) for run in runs}
+    outputs = _outputs(runs)
     own = own_cells(lesson, work)
 
-    def own_after(block: str | None) -> list[dict[str, Any]]:
+    def own_after(block: str | None) -> list[Cell]:
         return [_own_cell(each, outputs.get(each.key, [])) for each in own.get(block, [])]
 
+    authors = copy.deepcopy(lesson.content.notebook)
+    unplaced = _fill_blanks(authors, lesson, work) + set_aside(lesson, work)
     cells = []
-    for cell in copy.deepcopy(lesson.content.notebook):
+    for cell in authors:
         cells.append(cell)
         if block := cell["metadata"].get("labrun", {}).get("block"):
             cell.update(source=edits.get(block, cell["source"]), outputs=outputs.get(block, []))
             cells += own_after(block)
+    raw = [_own_cell(each, None) for each in unplaced]
+    return _document(cells + own_after(None) + raw, kernel)
+
+
+def notebook_without_lesson(work: list[Work], runs: list[Run]) -> str:
+    """What the learner wrote and ran in a lesson that is no longer stored."""
+    outputs, written = _outputs(runs), {each.key for each in work}
+    ran = [Work(key=r.block, kind="code", text=r.source) for r in runs if r.block not in written]
+    return _document([_own_cell(each, outputs.get(each.key)) for each in ran + work], "python3")
+
+
+def _outputs(runs: list[Run]) -> dict[str | None, list[dict[str, Any]]]:
+    return {run.block: transcript.outputs(transcript.unpack(run.events)) for run in runs}
+
+
+def _fill_blanks(cells: list[Cell], lesson: StoredLesson, work: list[Work]) -> list[Work]:
+    """Gives back the answers if the prose has look-alikes, which would put them in wrong places."""
+    answers = {each.key: each for each in work if each.kind == "answer" and each.text.strip()}
+    in_order = [answers.get(blank.id) for blank in lesson.content.blanks]
+    prose = [cell for cell in cells if cell["cell_type"] == "markdown"]
+    if sum(len(_BLANK.findall(cell["source"])) for cell in prose) != len(in_order):
+        return list(filter(None, in_order))
+    texts = (_as_markdown(each.text) if each else "[[]]" for each in in_order)
+    for cell in prose:
+        cell["source"] = _BLANK.sub(lambda _: next(texts), cell["source"])
+    return []
+
+
+def _as_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _document(cells: list[Cell], kernel: str) -> str:
     metadata = {
         "kernelspec": {"name": kernel, "display_name": "Python 3", "language": "python"},
         "language_info": {"name": "python"},
     }
-    whole = {"cells": cells + own_after(None), "metadata": metadata, "nbformat": 4}
-    return json.dumps(whole | {"nbformat_minor": 5}, ensure_ascii=False, indent=1) + "\n"
+    whole = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+    return json.dumps(whole, ensure_ascii=False, indent=1) + "\n"
 
 
-def _own_cell(work: Work, outputs: list[dict[str, Any]]) -> dict[str, Any]:
+def _own_cell(work: Work, outputs: list[dict[str, Any]] | None) -> Cell:
+    """Without `outputs`, only the learner's own code is a cell that runs."""
     cell = {"id": work.key, "metadata": {}, "source": work.text}
     if work.kind == "text":
         return cell | {"cell_type": "markdown"}
-    return cell | {"cell_type": "code", "execution_count": None, "outputs": outputs}
+    if work.kind == "code" or outputs is not None:
+        return cell | {"cell_type": "code", "execution_count": None, "outputs": outputs or []}
+    return cell | {"cell_type": "raw"}

@@ -1,7 +1,11 @@
 """What learners write into lessons, and how far they have come."""
 
+import contextlib
+import functools
+import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,21 +13,24 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator import throttle
-from labrun_orchestrator.courses.catalogue import StoredCourse, StoredLesson
+from labrun_orchestrator.bus import Bus
+from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
 from labrun_orchestrator.errors import N_, NotFound, TooLarge
 from labrun_orchestrator.lessons.blanks import agrees
 from labrun_orchestrator.lessons.outputs import render_markdown
 from labrun_orchestrator.runs.runs import refuse_oversized
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, Progress, Run, Work
+from labrun_orchestrator.storage.tables import Account, Progress, Run, Work, new_id
 
 WorkKind = Literal["edit", "answer", "code", "text"]
 
 MAX_OWN_CELLS = 100
 MAX_CHARACTERS = {"answer": 2000, "text": 20_000}
 MAX_TOTAL = 10_000_000
+_ROW = 100  # What each counts for besides its text, so that empty ones are not free.
 _OWN = ("code", "text")
 _OWN_KEY = re.compile(r"own-[a-z0-9]{1,32}")
+_AUTHORS_KEY = re.compile(r"(?!own-|kept-)[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,28 @@ class Standing:
         return sum(map(self.done, lessons)), sum(len(each.content.blocks) for each in lessons)
 
 
+@dataclass(frozen=True)
+class Change:
+    lesson: str
+    key: str
+    kind: WorkKind
+    text: str
+    after: str | None = None
+    """Places a new cell of the learner's own, behind a block or another such cell."""
+    base: str | None = None
+    """The `revision` of the text that this was made from; empty for none."""
+    version: str | None = None
+    """Of the course, as the learner sees it. Its blocks may have been taken away since."""
+
+
 class Workbook:
-    def __init__(self, database: Database, limiter: throttle.Throttle) -> None:
+    def __init__(
+        self, database: Database, bus: Bus, catalogue: Catalogue, limiter: throttle.Throttle
+    ) -> None:
         self._throttle = limiter
         self._database = database
+        self._bus = bus
+        self._catalogue = catalogue
 
     def of(self, account_id: str, lesson_id: str | None = None) -> list[Work]:
         query = select(Work).filter_by(account_id=account_id).order_by(Work.created_at)
@@ -55,52 +80,85 @@ class Workbook:
         with self._database.read() as session:
             return list(session.scalars(query))
 
-    def save(
-        self,
-        account_id: str,
-        lesson: StoredLesson,
-        kind: WorkKind,
-        key: str,
-        text: str,
-        after: str | None,
-    ) -> Work:
-        """`after` places a new cell of the learner's own, behind a block or another such cell."""
+    def lessons(self, account_id: str) -> set[str]:
+        """Those that the learner has written in."""
+        query = select(Work.lesson).filter_by(account_id=account_id).distinct()
+        with self._database.read() as session:
+            return set(session.scalars(query))
+
+    def save(self, account_id: str, change: Change) -> tuple[Work, StoredLesson | None]:
+        """Also gives the lesson, if it is published.
+
+        A text that another page has saved since `base` is kept, as displaced work.
+        """
+        kind, key, text = change.kind, change.key, change.text
         refuse_oversized(text)
         if len(text) > (most := MAX_CHARACTERS.get(kind, len(text))):
             raise TooLarge("too_long", N_("This may have at most %(most)d characters."), most=most)
-        fits = {
-            "edit": lesson.content.block(key) is not None,
-            "answer": any(blank.id == key for blank in lesson.content.blanks),
-        }
-        if not fits.get(kind, _OWN_KEY.fullmatch(key)):
-            raise NotFound
+        lesson = self._lesson_for(change)
         self._throttle.count(throttle.SAVES_BY_ACCOUNT, account_id)
+        lesson_id = lesson.id if lesson else change.lesson
+        block = lesson.content.block(key) if lesson and kind == "edit" else None
         html = render_markdown(text) if kind == "text" else None
         with self._database.write() as session:
             session.get(Account, account_id, with_for_update={"key_share": True})
-            work = session.get(Work, (account_id, lesson.id, key))
-            _refuse_excess(session, account_id, len(text) - (len(work.text) if work else 0))
+            work = session.get(Work, (account_id, lesson_id, key))
+            displaces = work is not None and _displaces(change, work)
+            growth = len(text) - len(work.text) if work and not displaces else len(text) + _ROW
+            _refuse_excess(session, account_id, growth)
             if work is None:
-                work = Work(account_id=account_id, lesson=lesson.id, key=key, kind=kind)
+                work = Work(account_id=account_id, lesson=lesson_id, key=key, kind=kind)
                 if kind in _OWN:
-                    _link_in(session, work, after)
+                    _link_in(session, work, change.after)
                 session.add(work)
+            elif displaces:
+                place = {"account_id": account_id, "lesson": lesson_id, "key": f"kept-{new_id()}"}
+                session.add(Work(**place, kind="displaced", text=work.text))
             work.text, work.html = text, html
-        return work
+            work.version_id = lesson.course.version.id if lesson else change.version
+            if block and block.source == text:  # No edit, so the author's corrections will show.
+                session.flush()
+                session.delete(work)
+        self._announce(account_id, lesson_id, "" if displaces else revision(work))
+        return work, lesson
 
     def remove(self, account_id: str, lesson_id: str, key: str) -> None:
         """An edit's removal brings the author's text back."""
         with self._database.write() as session:
-            if work := session.get(Work, (account_id, lesson_id, key)):
-                follower = update(Work).filter_by(
-                    account_id=account_id, lesson=lesson_id, after=key
-                )
-                session.execute(follower.values(after=work.after))
-                session.delete(work)
-                if work.kind == "code":
-                    its = {"account_id": account_id, "lesson": lesson_id, "block": key}
-                    session.execute(delete(Progress).filter_by(**its))
-                    session.execute(delete(Run).filter_by(**its).where(Run.ended_at.is_not(None)))
+            if (work := session.get(Work, (account_id, lesson_id, key))) is None:
+                return
+            session.delete(work)
+            its = {"account_id": account_id, "lesson": lesson_id}
+            if work.kind in _OWN:
+                session.execute(update(Work).filter_by(**its, after=key).values(after=work.after))
+                session.execute(delete(Progress).filter_by(**its, block=key))
+                ended = delete(Run).where(Run.ended_at.is_not(None))
+                session.execute(ended.filter_by(**its, block=key))
+        self._announce(account_id, lesson_id, "")
+
+    def passed(self, account_id: str, lesson_id: str, block: str | None = None) -> set[str]:
+        """The lesson's blocks that the learner has passed, or only that one."""
+        query = select(Progress.block).filter_by(account_id=account_id, lesson=lesson_id)
+        query = query.filter_by(block=block) if block else query
+        with self._database.read() as session:
+            return set(session.scalars(query.where(Progress.passed)))
+
+    def _lesson_for(self, change: Change) -> StoredLesson | None:
+        """Refuses what has no place in the lesson, unless it was typed into an earlier version."""
+        lesson = None
+        with contextlib.suppress(NotFound):
+            lesson = self._catalogue.lesson(change.lesson)
+        if change.kind in _OWN:
+            fits = bool(_OWN_KEY.fullmatch(change.key) and (lesson or change.version))
+        else:
+            is_known = lesson and change.key in places(lesson, change.kind)
+            fits = bool(is_known or (change.version and _AUTHORS_KEY.fullmatch(change.key)))
+        if not fits:
+            raise NotFound
+        return lesson
+
+    def _announce(self, account_id: str, lesson_id: str, saved: str) -> None:
+        self._bus.wake(account_id, "work", f"{lesson_tag(lesson_id)}:{saved}")
 
     def standing(self, account_id: str) -> Standing:
         query = select(Progress.lesson, Progress.block, Progress.passed)
@@ -114,10 +172,38 @@ class Workbook:
         return standing
 
 
+def revision(work: Work) -> str:
+    """Tells one text of a block, blank or cell from another."""
+    return hashlib.sha256(f"{work.key} {work.text}".encode()).hexdigest()[:16]
+
+
+def lesson_tag(lesson_id: str) -> str:
+    """Names a lesson in a wake-up."""
+    return hashlib.sha256(lesson_id.encode()).hexdigest()[:16]
+
+
+def places(lesson: StoredLesson, kind: str) -> Collection[str]:
+    """The keys under which the lesson shows an edit, or an answer."""
+    if kind == "edit":
+        return {block.id for block in lesson.content.blocks}
+    return _expected(lesson.course, lesson.id) if kind == "answer" else ()
+
+
+def set_aside(lesson: StoredLesson, work: list[Work]) -> list[Work]:
+    """What has no place in the lesson: its block or blank is gone, or it was displaced."""
+    known = {kind: places(lesson, kind) for kind in ("edit", "answer", "displaced")}
+    return [w for w in work if w.kind in known and w.key not in known[w.kind] and w.text.strip()]
+
+
 def is_correct(lesson: StoredLesson, answer: Work) -> bool | None:
     """None for a blank that is free, or empty."""
-    expected = next((b.expected for b in lesson.content.blanks if b.id == answer.key), None)
+    expected = _expected(lesson.course, lesson.id).get(answer.key)
     return agrees(answer.text, expected) if expected is not None and answer.text.strip() else None
+
+
+@functools.lru_cache(maxsize=64)
+def _expected(course: StoredCourse, lesson_id: str) -> dict[str, str | None]:
+    return {blank.id: blank.expected for blank in course.lessons[lesson_id].blanks}
 
 
 def own_cells(lesson: StoredLesson, work: list[Work]) -> dict[str | None, list[Work]]:
@@ -138,6 +224,12 @@ def own_cells(lesson: StoredLesson, work: list[Work]) -> dict[str | None, list[W
     return placed
 
 
+def _displaces(change: Change, stored: Work) -> bool:
+    is_unseen = change.base is not None and change.base != revision(stored)
+    # A page that never heard of its own last save has only typed on since.
+    return is_unseen and not change.text.startswith(stored.text)
+
+
 def _link_in(session: Session, cell: Work, after: str | None) -> None:
     own = (Work.account_id == cell.account_id, Work.lesson == cell.lesson, Work.kind.in_(_OWN))
     if session.execute(select(func.count()).where(*own)).scalar_one() >= MAX_OWN_CELLS:
@@ -151,7 +243,7 @@ def _link_in(session: Session, cell: Work, after: str | None) -> None:
 
 
 def _refuse_excess(session: Session, account_id: str, growth: int) -> None:
-    total = select(func.sum(func.length(Work.text))).filter_by(account_id=account_id)
+    total = select(func.sum(func.length(Work.text) + _ROW)).filter_by(account_id=account_id)
     if growth > 0 and (session.scalar(total) or 0) + growth > MAX_TOTAL:
         raise TooLarge(
             "too_much_work", N_("There is no room to save more. Please delete some cells.")

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from labrun_lab.eventlog import Event
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import bindparam, case, delete, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from labrun_orchestrator.bus import Bus
-from labrun_orchestrator.lessons.model import Block
+from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.runs import transcript
+from labrun_orchestrator.runs.judging import PASSES, judge
 from labrun_orchestrator.runs.runs import OPEN
 from labrun_orchestrator.runs.trouble import trouble
 from labrun_orchestrator.settings import MB, Settings
@@ -19,6 +20,10 @@ from labrun_orchestrator.storage.tables import Lab, Progress, Run
 
 MAX_KEPT_RUNS = 5000
 _LARGE = 32 * 1024
+_NOT_THE_CODES_DOING = {
+    *("terminal_busy", "terminal_failed", "too_many_kernels", "too_many_terminals"),
+    *("lab_failed", "lab_stopped", "host_disk_full", "host_down"),
+}
 
 IS_LATEST = select(Progress.run_id).where(Progress.run_id == Run.id).exists()
 """Whether a run is its block's latest result."""
@@ -50,6 +55,8 @@ class Ending:
     kernel: str | None = None
     verdict: str | None = None
     hint: str | None = None
+    folder: str | None = None
+    shadowing: str | None = None
 
 
 class Ledger:
@@ -75,9 +82,12 @@ class Ledger:
 
     def save_so_far(self, run: Run, events: list[Event]) -> None:
         unfinished = update(Run).filter_by(id=run.id, status="running")
-        self._database.change(unfinished.values(events=transcript.pack(events)))
+        packed = transcript.pack(events)
+        self._database.change(unfinished.values(events=packed, size=len(packed) + len(run.source)))
 
-    def end(self, run: Run, ending: Ending, events: list[Event], block: Block | None) -> bool:
+    def end(
+        self, run: Run, ending: Ending, events: list[Event], lesson: StoredLesson | None
+    ) -> bool:
         """Says whether other runs wait in this lab."""
         packed = transcript.pack(events)
         error = transcript.error_line(events) if ending.status == "failed" else None
@@ -89,7 +99,8 @@ class Ledger:
         else:
             with self._database.write() as session:
                 if session.connection().execute(_END, result).first():
-                    self._record_progress(session, run, ending, error, block)
+                    ended = Run(block=run.block, source=run.source, error=error, **vars(ending))
+                    self._record_progress(session, run, ended, judge(ended, lesson) in PASSES)
         self.announce(run)
         if len(packed) + len(run.source) > _LARGE:
             self.trim(run.account_id)
@@ -115,33 +126,23 @@ class Ledger:
         surplus = select(ranked.c.number).where(beyond, ranked.c.number != newest)
         self._database.change(delete(Run).where(Run.number.in_(surplus)))
 
-    def _record_progress(
-        self, session: Session, run: Run, ending: Ending, error: str | None, block: Block | None
-    ) -> None:
-        meant_to_fail = (
-            block is not None and block.raises and ending.status == "failed" and not ending.reason
-        )
-        passed = meant_to_fail or (
-            ending.status == "succeeded" and ending.verdict in (None, "passed")
-        )
-        if ending.status == "failed" and error is None:
-            error = f"exit {ending.exit_code}"
-        problem = None if passed else trouble(ending.reason, error, ending.verdict, ending.hint)
+    def _record_progress(self, session: Session, run: Run, ended: Run, passed: bool) -> None:
+        error = ended.error
+        if ended.status == "failed" and error is None:
+            error = f"exit {ended.exit_code}"
+        problem = None if passed else trouble(ended.reason, error, ended.verdict, ended.hint)
         now = time.time()
         latest: dict[str, Any] = {"run_id": run.id, "passed": passed, "trouble": problem, "at": now}
-        insert = self._database.upsert(Progress).values(
-            account_id=run.account_id,
-            lesson=run.lesson,
-            block=run.block,
-            stuck_since=now if problem else None,
-            **latest,
-        )
-        still_stuck: Any = func.coalesce(Progress.stuck_since, now) if problem else None
-        if not passed and not problem:  # A run that was stopped has solved nothing.
-            latest["trouble"], still_stuck = Progress.trouble, Progress.stuck_since
-        session.execute(
-            insert.on_conflict_do_update(
-                index_elements=["account_id", "lesson", "block"],
-                set_=latest | {"stuck_since": still_stuck},
-            )
-        )
+        latest["stuck_since"] = now if problem else None
+        key = {"account_id": run.account_id, "lesson": run.lesson, "block": run.block}
+        insert = self._database.upsert(Progress).values(**key, **latest)
+        if problem:
+            latest["stuck_since"] = func.coalesce(Progress.stuck_since, now)
+        elif not passed:  # It has solved nothing.
+            latest |= {"trouble": Progress.trouble, "stuck_since": Progress.stuck_since}
+        if ended.status == "stopped" or ended.reason in _NOT_THE_CODES_DOING:
+            # It says nothing about the code, so an earlier pass stands.
+            latest["passed"] = Progress.passed
+            for name in ("trouble", "stuck_since"):
+                latest[name] = case((~Progress.passed, latest[name]))
+        session.execute(insert.on_conflict_do_update(index_elements=list(key), set_=latest))

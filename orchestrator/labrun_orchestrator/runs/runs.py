@@ -1,10 +1,12 @@
 """Asking for runs, and reading them."""
 
 import time
+from typing import Any
 
 import structlog
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import Select, bindparam, case, func, select, update
 from sqlalchemy.orm import defer
+from sqlalchemy.orm.attributes import set_committed_value
 
 from labrun_orchestrator import throttle
 from labrun_orchestrator.bus import Bus
@@ -19,9 +21,13 @@ MAX_SOURCE = 100_000
 MAX_WAITING = 50
 MAX_HISTORY = 20
 OPEN = ("queued", "running")
+_SMALL = 4096
 
 _WAITING = select(func.count()).where(Run.status.in_(OPEN), Run.lab_id == bindparam("lab_id"))
-_OWN = select(Run).where(Run.id == bindparam("id"), Run.account_id == bindparam("account_id"))
+_IS_OWN = (Run.id == bindparam("id"), Run.account_id == bindparam("account_id"))
+_OWN = select(Run).where(*_IS_OWN)
+_GLANCE = select(Run, case((Run.size < _SMALL, Run.events))).options(defer(Run.events))
+_OWN_GLANCE = _GLANCE.where(*_IS_OWN)
 
 log = structlog.get_logger()
 
@@ -31,6 +37,11 @@ def refuse_oversized(source: str) -> None:
         raise TooLarge(
             "source_too_large", N_("A block may have at most %(most)d characters."), most=MAX_SOURCE
         )
+
+
+def is_whole(run: Run) -> bool:
+    """Whether a run from `Runs.glance` has its events."""
+    return run.size < _SMALL
 
 
 class Runs:
@@ -89,8 +100,14 @@ class Runs:
             raise NotFound
         return run
 
+    def glance(self, account_id: str, run_id: str) -> Run:
+        """As `get`, but the events are left out where they are large."""
+        if found := self._glances(_OWN_GLANCE, id=run_id, account_id=account_id):
+            return found[0]
+        raise NotFound
+
     def stop(self, account_id: str, run_id: str) -> Run:
-        run = self.get(account_id, run_id)
+        run = self.glance(account_id, run_id)
         this = update(Run).filter_by(id=run.id)
         with self._database.write() as session:
             never_began = this.filter_by(status="queued")
@@ -99,25 +116,21 @@ class Runs:
             host_id = session.scalar(select(Lab.host_id).filter_by(id=run.lab_id))
         self._bus.send(host_id, "dispatch", run.lab_id)
         self._bus.wake(account_id, "run", run.id)
-        return self.get(account_id, run_id)
+        return self.glance(account_id, run_id)
 
     def open_in(self, account_id: str, lesson_id: str) -> list[Run]:
         lab = select(Lab.id).filter_by(account_id=account_id).scalar_subquery()
-        query = select(Run).where(Run.status.in_(OPEN), Run.lab_id == lab, Run.lesson == lesson_id)
-        with self._database.read() as session:
-            return list(session.scalars(query.order_by(Run.number)))
+        query = _GLANCE.where(Run.status.in_(OPEN), Run.lab_id == lab, Run.lesson == lesson_id)
+        return self._glances(query.order_by(Run.number))
 
-    def latest_in(self, account_id: str, lesson_id: str, *, with_events: bool = True) -> list[Run]:
-        """Each block's last finished run, oldest first."""
-        query = (
-            select(Run)
-            .join(Progress, Progress.run_id == Run.id)
-            .where(Progress.account_id == account_id, Progress.lesson == lesson_id)
-        )
-        if not with_events:
-            query = query.options(defer(Run.events, raiseload=True))
+    def latest_in(self, account_id: str, lesson_id: str, *, whole: bool = True) -> list[Run]:
+        """Each block's last finished run, oldest first. Unless `whole`, as `glance` gives them."""
+        its = (Progress.account_id == account_id, Progress.lesson == lesson_id)
+        latest = Run.id.in_(select(Progress.run_id).where(*its))
+        if not whole:
+            return self._glances(_GLANCE.where(latest).order_by(Run.number))
         with self._database.read() as session:
-            return list(session.scalars(query.order_by(Run.number)))
+            return list(session.scalars(select(Run).where(latest).order_by(Run.number)))
 
     def history(self, account_id: str, lesson_id: str, block: str) -> list[Run]:
         """The last run of each version of a block's source, newest first."""
@@ -130,3 +143,10 @@ class Runs:
         query = select(Run).where(Run.number.in_(last_of_each)).order_by(Run.number.desc())
         with self._database.read() as session:
             return list(session.scalars(query.limit(MAX_HISTORY)))
+
+    def _glances(self, query: Select[Run, Any], **values: str) -> list[Run]:
+        with self._database.read() as session:
+            rows = session.execute(query, values).all()
+        for run, events in rows:
+            set_committed_value(run, "events", events)
+        return [run for run, _ in rows]

@@ -1,7 +1,9 @@
 """A failure in a few words, the same for all learners who met it."""
 
+import posixpath
 import re
 
+HOME = "/home/learner"
 MISSING_NAME = re.compile(r"NameError: name '(\w+)' is not defined")
 MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 _MISSING_FILES = (
@@ -16,6 +18,11 @@ _PARTICULARS = re.compile(r" \([^()]*\.py, line \d+\)| \(detected at line \d+\)|
 
 def missing_file(error: str) -> str | None:
     return next((found[1] for rule in _MISSING_FILES if (found := rule.match(error))), None)
+
+
+def home_path(folder: str, file: str) -> str:
+    """Where `file` is looked for from `folder`, counted from the home if it is inside it."""
+    return posixpath.normpath(posixpath.join(HOME, folder, file)).removeprefix(f"{HOME}/")
 
 
 def trouble(

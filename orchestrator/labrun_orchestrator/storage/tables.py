@@ -168,6 +168,8 @@ class Run(Table):
     exit_code: Mapped[int | None]
     reason: Mapped[str | None]
     error: Mapped[str | None]  # The exception's last line, for explaining and grouping.
+    folder: Mapped[str | None]  # Where its shell or kernel was when it failed.
+    shadowing: Mapped[str | None]  # A file there that was imported in place of a module.
     kernel: Mapped[str | None]
     verdict: Mapped[str | None]
     hint: Mapped[str | None]
@@ -199,7 +201,8 @@ class Work(Table):
     account_id: Mapped[str] = _belongs_to("accounts.id", primary_key=True)
     lesson: Mapped[Key]
     key: Mapped[Key]
-    kind: Mapped[str]  # edit, answer, code, text
+    kind: Mapped[str]  # edit, answer, code, text; or displaced, by a save from another page
+    version_id: Mapped[str | None]  # Of the course, when this was last saved.
     text: Mapped[str]
     html: Mapped[str | None]
     after: Mapped[str | None]

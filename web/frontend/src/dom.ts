@@ -20,8 +20,16 @@ export function make<Tag extends keyof HTMLElementTagNameMap>(
 
 export type Action = () => unknown;
 
+/** A second press does nothing while the first is under way. */
 export function button(label: string, action: Action): HTMLButtonElement {
-  return make("button", { type: "button", onclick: () => attempt(action) }, label);
+  const onclick = async () => {
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    await attempt(action);
+    element.ariaBusy = null;
+  };
+  const element = make("button", { type: "button", onclick }, label);
+  return element;
 }
 
 /** Connects the `data-do` buttons inside `element` to the actions of those names. */
@@ -66,4 +74,8 @@ export function localiseTimes(root: ParentNode): void {
     const moment = new Date(Number(time.dataset.seconds) * 1000);
     time.textContent = moment.toLocaleString(document.documentElement.lang, format);
   }
+}
+
+export function scrollToEnd(element: Element): void {
+  element.scrollTop = element.scrollHeight;
 }

@@ -1,6 +1,6 @@
 // Finishes what the server rendered: formulas, sandboxed outputs and widgets' notes.
 
-import { make } from "./dom";
+import { make, scrollToEnd } from "./dom";
 
 const MAX_FRAME_HEIGHT = 2000;
 const macros = {};
@@ -25,6 +25,10 @@ export function enrich(root: ParentNode): void {
   // Whatever can scroll must be reachable by keyboard.
   for (const wide of root.querySelectorAll<HTMLElement>(".table-scroll, pre, .output-html")) {
     wide.tabIndex = 0;
+  }
+  // A traceback names the error in its last line. All in one frame, they cost one layout.
+  for (const error of root.querySelectorAll(".output-error")) {
+    requestAnimationFrame(() => scrollToEnd(error));
   }
   const formulas = root.querySelectorAll<HTMLElement>(".math");
   if (formulas.length) typeset(formulas);

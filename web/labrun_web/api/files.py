@@ -15,6 +15,7 @@ from labrun_orchestrator.learning import notebooks
 from labrun_orchestrator.storage.tables import Account
 from pydantic import AfterValidator, BaseModel, Field
 from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
+from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 
 from labrun_web.asking import from_lab, in_lesson
@@ -50,6 +51,7 @@ class Entry(BaseModel):
 class Listing(BaseModel):
     entries: list[Entry]
     more: bool
+    free: int | None = Field(default=None, description="Bytes, in the home")
 
 
 class Original(BaseModel):
@@ -135,11 +137,13 @@ async def download(
 @router.put("/files/content", status_code=204)
 async def upload(files: Files, request: Request, path: File, overwrite: bool = False) -> None:
     """The request's body is the file. Its size is limited by the room in the home."""
-    stream = await files.open("write", path=path, overwrite=overwrite)
+    size = int(request.headers.get("content-length", 0))
+    stream = await files.open("write", path=path, overwrite=overwrite, size=size)
     await stream.receive_json()
-    async for chunk in request.stream():
-        await stream.send_part(chunk)
-    await stream.finish_file()
+    with contextlib.suppress(ClientDisconnect):  # Unfinished, the file never appears.
+        async for chunk in request.stream():
+            await stream.send_part(chunk)
+        await stream.finish_file()
 
 
 @router.post("/files/restore", status_code=204)
@@ -149,7 +153,9 @@ async def restore_original(files: Files, original: Original, core: TheCore) -> N
     course = await run_in_threadpool(core.catalogue.course, name, signed_in=True)
     if (file := course.files.get(original.path)) is None:
         raise NotFound
-    stream = await files.open("write", **original.model_dump(), executable=file.executable)
+    stream = await files.open(
+        "write", **original.model_dump(), executable=file.executable, size=file.size
+    )
     await stream.receive_json()
     async for part in iterate_in_threadpool(core.blobs.read(file.sha256, 0, file.size)):
         await stream.send_part(part)
@@ -163,7 +169,7 @@ async def write_notebook(
     """Writes the lesson, with the caller's edits, as a notebook, unless they have changed that."""
     lesson = await run_in_threadpool(core.catalogue.lesson, wanted.lesson)
     work = await run_in_threadpool(core.workbook.of, files.account.id, lesson.id)
-    kernel, path = notebooks.kernel_name(lesson), notebooks.path_in_home(lesson)
+    kernel, path = notebooks.kernel_name(lesson.course), notebooks.path_in_home(lesson)
     content = notebooks.notebook(lesson, work, [], kernel).encode()
     if lesson.course.version.requirements:
         about: dict[str, Any] = {"name": kernel, "title": lesson.course.version.title}

@@ -5,7 +5,7 @@ from labrun_lab.channels import Json
 from labrun_orchestrator import throttle
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.storage.tables import Account
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from labrun_web.asking import from_lab, in_lesson
@@ -27,6 +27,22 @@ class Cursor(InLesson):
 class Completions(BaseModel):
     matches: list[str]
     start: int
+
+
+class KeptHome(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+    id: str
+    set_aside_at: float
+    delete_at: float
+    size: int | None = Field(description="Bytes in use, where that is known")
+
+
+class WantedHome(BaseModel):
+    home: Name | None = None
+
+
+class InFront(BaseModel):
+    program: str | None = Field(None, max_length=100)
 
 
 @router.get("")
@@ -60,11 +76,24 @@ def reset(account: Learner, core: TheCore, language: Language) -> LabView:
     return get_lab(account, core, language)
 
 
+@router.get("/homes")
+def kept_homes(account: Learner, core: TheCore) -> list[KeptHome]:
+    """Those that were set aside, the latest first."""
+    return [KeptHome.model_validate(home) for home in core.labs.kept_homes(account.id)]
+
+
 @router.post("/restore")
-def restore(account: Learner, core: TheCore, language: Language) -> LabView:
-    """Goes back to the home from before the last reset. The present one is kept in turn."""
-    core.labs.restore(account.id)
+def restore(
+    account: Learner, core: TheCore, language: Language, wanted: WantedHome | None = None
+) -> LabView:
+    """Brings back a kept home, by default going back one reset. The present one is kept in turn."""
+    core.labs.restore(account.id, wanted.home if wanted else None)
     return get_lab(account, core, language)
+
+
+@router.delete("/notices/{notice_id}", status_code=204)
+def dismiss_notice(account: Learner, notice_id: str, core: TheCore) -> None:
+    core.notices.dismiss(account.id, notice_id)
 
 
 @router.post("/kernel/restart", status_code=204)
@@ -83,9 +112,15 @@ async def complete(account: Learner, at: Cursor, core: TheCore, language: Langua
     return from_lab(Completions, found or {"matches": [], "start": at.cursor})
 
 
+@router.get("/terminal")
+async def in_front(account: Learner, lesson: Name, core: TheCore, language: Language) -> InFront:
+    """The program that was started by hand in the lesson's terminal, if one is running."""
+    return from_lab(InFront, await _ask(core, account, lesson, language, "terminal_program") or {})
+
+
 @router.post("/terminal/free", status_code=204)
 async def free_terminal(account: Learner, at: InLesson, core: TheCore, language: Language) -> None:
-    """Ends the program that was started by hand in the lesson's terminal."""
+    """Ends that program. It is asked first, so that an editor can save its text."""
     await _ask(core, account, at.lesson, language, "free_terminal")
 
 

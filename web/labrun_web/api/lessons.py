@@ -1,6 +1,6 @@
 from fastapi import APIRouter
-from labrun_orchestrator.learning.work import WorkKind
-from pydantic import BaseModel
+from labrun_orchestrator.learning.work import Change, WorkKind
+from pydantic import BaseModel, Field
 
 from labrun_web.site import Learner, TheCore, Visitor
 from labrun_web.views import Name, Text, WorkView
@@ -29,6 +29,14 @@ class NewWork(BaseModel):
     kind: WorkKind
     text: Text
     after: Name | None = None
+    base: Name | None = Field(
+        None,
+        description="The `revision` that was edited, or empty for none. A text that was saved "
+        "since is then kept, with the kind `displaced`.",
+    )
+    version: Name | None = Field(
+        None, description="Of the course, as the page shows it. The block may be gone since."
+    )
 
 
 @router.get("/lessons")
@@ -57,9 +65,7 @@ def list_work(account: Learner, lesson: Name, core: TheCore) -> list[WorkView]:
 @router.put("/work")
 def save_work(account: Learner, new: NewWork, core: TheCore) -> WorkView:
     """`key` is a block's id, a blank's id, or `own-` and a name of the caller's choosing."""
-    lesson = core.catalogue.lesson(new.lesson)
-    saved = core.workbook.save(account.id, lesson, new.kind, new.key, new.text, new.after)
-    return WorkView.of(saved, lesson)
+    return WorkView.of(*core.workbook.save(account.id, Change(**new.model_dump())))
 
 
 @router.delete("/work", status_code=204)

@@ -123,9 +123,7 @@ class Proxy:
 
     @contextlib.asynccontextmanager
     async def _tunnel(self, connection: HTTPConnection, account: Account) -> AsyncIterator[Stream]:
-        # An open tab asks for news all the time, and that must not wake a lab.
-        is_visit = "text/html" in connection.headers.get("accept", "")
-        lab = await running_lab(self._site, account.id, start=is_visit)
+        lab = await running_lab(self._site, account.id, start=_is_learners_doing(connection))
         request = {"lab": lab.id, "base": _base(account), "language": language_of(connection)}
         async with self._core.gateway.open(lab.address, "jupyterlab", **request) as stream:
             await stream.receive_json()
@@ -179,6 +177,14 @@ class Proxy:
 def _base(account: Account) -> str:
     """Each learner has their own, or a tab left open would save into the next learner's home."""
     return f"/{account.id}/"
+
+
+def _is_learners_doing(connection: HTTPConnection) -> bool:
+    """An open tab asks for news all the time, and that must not wake a lab."""
+    is_visit = "text/html" in connection.headers.get("accept", "")
+    # A save begins by asking whether the file has changed.
+    begins_save = connection.query_params.get("content") == "0"
+    return is_visit or begins_save or connection.scope.get("method") in ("PUT", "POST", "PATCH")
 
 
 def _not_entered() -> Refusal:

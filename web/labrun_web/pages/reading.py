@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import StoredCourse, StoredLesson
-from labrun_orchestrator.learning.work import own_cells
+from labrun_orchestrator.errors import NotFound
 from labrun_orchestrator.lessons.highlight import highlight
 from labrun_orchestrator.lessons.outputs import render_output
 from labrun_orchestrator.storage.tables import Account
@@ -16,6 +16,7 @@ from starlette.responses import HTMLResponse, Response
 
 from labrun_web.downloads import ranged
 from labrun_web.guard import POLICY
+from labrun_web.page_messages import edition
 from labrun_web.rendering import render, templates
 from labrun_web.site import TheCore, Visitor, language_of
 from labrun_web.views import WorkView
@@ -36,12 +37,21 @@ _FRAME_POLICY = (
 def catalogue(request: Request, account: Visitor, core: TheCore) -> HTMLResponse:
     courses = core.catalogue.courses(signed_in=account is not None)
     standing = core.workbook.standing(account.id) if account else None
-    return render(request, "catalogue.html", courses=courses, standing=standing)
+    written_in = core.workbook.lessons(account.id) if account else set()
+    withdrawn = sorted(written_in.difference(*(course.lessons for course in courses)))
+    return render(
+        request, "catalogue.html", courses=courses, standing=standing, withdrawn=withdrawn
+    )
 
 
 @router.get("/lessons/{lesson_id:path}")
 def lesson_page(lesson_id: str, request: Request, account: Visitor, core: TheCore) -> HTMLResponse:
-    lesson = core.catalogue.lesson(lesson_id, signed_in=account is not None)
+    try:
+        lesson = core.catalogue.lesson(lesson_id, signed_in=account is not None)
+    except NotFound:
+        if not (work := core.workbook.of(account.id, lesson_id) if account else []):
+            raise
+        return render(request, "lesson_withdrawn.html", status=404, name=lesson_id, work=work)
     language = language_of(request, lesson.language)
     page = render(
         request,
@@ -99,11 +109,11 @@ def _body(course: StoredCourse, lesson_id: str, language: str, signed_in: bool) 
 
 def _state(core: Core, account: Account, lesson: StoredLesson) -> dict[str, Any]:
     work = core.workbook.of(account.id, lesson.id)
-    own = own_cells(lesson, work)
     return {
         "lesson": lesson.id,
+        "version": lesson.course.version.id,
+        "edition": edition(lesson.course, lesson.id),
         "workdir": lesson.workdir,
         "sources": {block.id: block.source for block in lesson.content.blocks},
         "work": [WorkView.of(each, lesson).model_dump() for each in work],
-        "own": [[block, cell.key] for block, cells in own.items() for cell in cells],
     }

@@ -1,28 +1,30 @@
 import type { Work } from "./messages";
-import { page, text } from "./page";
+import { text } from "./page";
 import { flush, save } from "./saving";
 
-/** Gives a function that shows saved answers. */
-export function enableBlanks(): (work: Work[]) => void {
-  const inputs = [...document.querySelectorAll<HTMLInputElement>("[data-blank]")];
-  for (const input of inputs) {
+export const blanks = new Map(
+  [...document.querySelectorAll<HTMLInputElement>("[data-blank]")].map((input) => [
+    input.dataset.blank ?? "",
+    input,
+  ]),
+);
+
+export function enableBlanks(): void {
+  for (const [key, input] of blanks) {
     input.addEventListener("input", () => {
       judge(input);
-      const saved = (work: Work) => judge(input, work);
-      save(input.dataset.blank ?? "", { kind: "answer", text: input.value, saved });
+      save(key, { kind: "answer", text: input.value, saved: (work) => judge(input, work) });
     });
     input.addEventListener("change", flush);
   }
-  const show = (work: Work[]) => {
-    const answers = new Map(work.map((each) => [each.key, each]));
-    for (const input of inputs) {
-      const answer = answers.get(input.dataset.blank ?? "");
-      input.value = answer?.text ?? "";
-      judge(input, answer);
-    }
-  };
-  show(page.work);
-  return show;
+}
+
+export function showAnswers(work: Map<string, Work>): void {
+  for (const [key, input] of blanks) {
+    const answer = work.get(key);
+    if (input.value !== (answer?.text ?? "")) input.value = answer?.text ?? "";
+    judge(input, answer);
+  }
 }
 
 function judge(input: HTMLInputElement, saved?: Work): void {

@@ -1,15 +1,16 @@
-import { call } from "../api";
-import { attempt, find, wire } from "../dom";
+import { call, Refusal } from "../api";
+import { attempt, confirmed, find, wire } from "../dom";
 import { Editor } from "./editor";
 import { showHistory } from "./history";
 import {
-  type Explanation,
   isOpen,
   type Kind,
   type Note,
+  type Result,
   type Run,
   type RunEvent,
   type RunName,
+  type RunNews,
 } from "./messages";
 import { Outputs } from "./outputs";
 import { page, text } from "./page";
@@ -18,8 +19,9 @@ import { flush, save } from "./saving";
 
 /** What a block needs of the page around it. */
 export interface BlockHost {
+  starting(kind: Kind): void;
   started(run: Run, kind: Kind): void;
-  changed(): void;
+  judged(key: string, passed: boolean): void;
   runAbove(block: Block): Promise<boolean>;
   focusAfter(block: Block): void;
   focusTerminal(): void;
@@ -36,7 +38,7 @@ const seconds = new Intl.NumberFormat(document.documentElement.lang, {
 export class Block {
   readonly kind: Kind;
   readonly editor?: Editor;
-  passed = false;
+  private result?: Result;
   private shown?: RunName;
   private status?: Run["status"];
   /** A run that has shown nothing yet, and so may be waiting for its turn on a full server. */
@@ -59,7 +61,10 @@ export class Block {
     this.remarks = find(".remarks", element);
     if (this.kind === "cell") {
       this.editor = new Editor(find(".source", element), saved ?? this.original ?? "", {
-        changed: (source) => this.save(source),
+        changed: (source, isRemote) => {
+          if (!isRemote) save(key, { kind: key in page.sources ? "edit" : "code", text: source });
+          this.markIfOutdated();
+        },
         run: (moveOn) => {
           attempt(() => this.run());
           if (moveOn) host.focusAfter(this);
@@ -70,8 +75,8 @@ export class Block {
       run: () => this.run(),
       stop: () => this.stop(),
       "run-above": () => host.runAbove(this),
-      restore: () => this.setSource(this.original ?? ""),
-      history: () => showHistory(key, this.editor && ((source) => this.setSource(source))),
+      restore: () => this.restore(),
+      history: () => showHistory(key, this.editor),
     });
   }
 
@@ -85,18 +90,26 @@ export class Block {
       this.submitting = true;
       try {
         await flush();
-        const source = this.editor?.source ?? this.original;
-        const asked = { lesson: page.lesson, kind: this.kind, source, block: this.key };
-        const run = await call<Run>("POST", "/api/runs", asked);
+        this.host.starting(this.kind);
+        const asked = {
+          lesson: page.lesson,
+          kind: this.kind,
+          source: this.source,
+          block: this.key,
+        };
+        const run = await call<Run>("POST", "/api/runs", asked).catch((error) => {
+          const isGone = error instanceof Refusal && error.status === 404;
+          throw isGone ? new Error(text("lessonChanged")) : error;
+        });
         // The socket may have been quicker than this reply.
-        if (this.shown?.id !== run.id) this.showRun(run, null);
+        if (this.shown?.id !== run.id) this.showRun({ run });
         this.host.started(run, this.kind);
       } finally {
         this.submitting = false;
       }
     }
     await this.ended();
-    return this.status === "succeeded" || this.passed;
+    return this.status === "succeeded" || this.result?.judgement === "failed_as_meant";
   }
 
   async ended(): Promise<void> {
@@ -125,27 +138,33 @@ export class Block {
     }
   }
 
-  showRun(run: Run, explanation: Explanation | null): void {
+  showRun({ run, result, explanation }: RunNews): void {
     if (!this.turnTo(run) || run.status === this.status) return;
     this.status = this.element.dataset.status = run.status;
-    const meant = run.status === "failed" && !run.reason && "raises" in this.element.dataset;
+    this.result = result;
     this.silentRun = run.status === "running" ? run : undefined;
     this.inLine = false;
-    this.showState(run, meant);
+    this.showState(run);
     this.showButtons();
-    if (this.isRunning) return;
-    this.passed =
-      meant || (run.status === "succeeded" && (run.check?.verdict ?? "passed") === "passed");
-    this.remarks.replaceChildren(...remarksOn(this, run, meant ? null : explanation));
+    this.markIfOutdated();
+    if (!result) return;
+    this.remarks.replaceChildren(...remarksOn(this, run, result, explanation ?? null));
+    if (run.status === "failed") this.outputs.showEnd();
     for (const resolve of this.waiters.splice(0)) resolve();
-    this.host.changed();
+    this.host.judged(this.key, result.passed);
+  }
+
+  /** What is saved for this block, which another page may have changed. */
+  showSource(saved: string | undefined): void {
+    const source = saved ?? this.original ?? "";
+    if (this.editor && this.editor.source !== source) this.editor.replace(source, true);
   }
 
   showInLine(message: string | null): void {
     if (!this.silentRun || this.inLine === (message !== null)) return;
     this.inLine = message !== null;
     const status = this.inLine ? "queued" : "running";
-    this.showState({ ...this.silentRun, status, elapsed: 0 }, false);
+    this.showState({ ...this.silentRun, status, elapsed: 0 });
     this.remarks.replaceChildren(...(message ? [remark("help", message)] : []));
   }
 
@@ -155,6 +174,10 @@ export class Block {
     if (shown.join() !== notes.map((note) => note.id).join()) {
       place.replaceChildren(...notes.map(teachersNote));
     }
+  }
+
+  private get source(): string {
+    return this.editor?.source ?? this.original ?? "";
   }
 
   private get isRunning(): boolean {
@@ -174,15 +197,16 @@ export class Block {
     return true;
   }
 
-  private showState(run: Run, meantToFail: boolean): void {
+  private showState(run: Run): void {
     const state = find(".run-state", this.element);
-    const words = [text(meantToFail ? "failedAsMeant" : run.status)];
+    const [label, tone] = labelOf(run, this.result);
+    const words = [text(label)];
     if (this.kind === "command" && run.exit_code !== null) {
       words.push(text("exitCode", { code: run.exit_code }));
     }
     if (run.seconds !== null) words.push(seconds.format(run.seconds));
     state.textContent = words.join(" · ");
-    state.dataset.state = meantToFail ? "succeeded" : run.status;
+    state.dataset.state = tone;
     // In an attribute, so that screen readers do not read out every second.
     clearInterval(this.ticker);
     delete state.dataset.elapsed;
@@ -201,14 +225,26 @@ export class Block {
     stop.hidden = !this.isRunning;
   }
 
-  private save(source: string): void {
-    if (this.original === undefined) save(this.key, { kind: "code", text: source });
-    else save(this.key, { kind: "edit", text: source === this.original ? null : source });
+  private markIfOutdated(): void {
+    const isOutdated =
+      this.result !== undefined && this.result.source.trim() !== this.source.trim();
+    this.element.toggleAttribute("data-outdated", isOutdated);
   }
 
-  private setSource(source: string): void {
-    if (!this.editor) return;
-    this.editor.source = source;
-    this.editor.focus();
+  private async restore(): Promise<void> {
+    if (this.source !== this.original) {
+      if (!(await confirmed(text("confirmRestoreBlock")))) return;
+      this.editor?.replace(this.original ?? "");
+    }
+    this.editor?.focus();
   }
+}
+
+/** The name of a run's state in words, and the state whose colour it has. */
+function labelOf(run: Run, result?: Result): [string, string] {
+  if (result?.judgement === "failed_as_meant") return ["failedAsMeant", "succeeded"];
+  if (run.status === "succeeded" && result?.judgement !== "passed") {
+    return ["unfinishedState", "stopped"];
+  }
+  return [run.status, run.status];
 }

@@ -2,14 +2,20 @@ import { address } from "../api";
 import type { Message } from "./messages";
 import { page } from "./page";
 
-const SIGNED_OUT = 4401;
-const TOO_MANY = 4429;
+export type Loss = "connectionLost" | "signedOut" | "lessonGone" | "tooManyPages";
+
+const LOSSES: Record<number, Loss> = {
+  4401: "signedOut",
+  4404: "lessonGone",
+  4429: "tooManyPages",
+};
+const MAX_HELD_MESSAGES = 10_000;
 // The server speaks at least every 15 seconds.
 const SILENCE = 40_000;
 
 export interface Listener {
   opened(): void;
-  lost(why: "connectionLost" | "signedOut" | "tooManyPages"): void;
+  lost(why: Loss): void;
   message(message: Message): void;
   bytes(bytes: Uint8Array): void;
 }
@@ -19,10 +25,14 @@ export class Connection {
   private socket?: WebSocket;
   private timer = 0;
   private failures = 0;
+  /** Keys, until the server has spoken. It opens even a socket that it is about to refuse. */
+  private held: Uint8Array<ArrayBuffer>[] | null = [];
 
   constructor(private readonly listener: Listener) {
     addEventListener("offline", () => this.drop());
-    addEventListener("online", () => this.socket || this.open());
+    for (const chance of ["online", "focus"]) {
+      addEventListener(chance, () => this.failures && !this.socket && this.open());
+    }
   }
 
   open(): void {
@@ -42,14 +52,21 @@ export class Connection {
     socket.onmessage = ({ data }) => {
       this.failures = 0;
       this.after(SILENCE, () => this.drop());
+      for (const keys of this.held ?? []) socket.send(keys);
+      this.held = null;
       if (typeof data === "string") this.listener.message(JSON.parse(data));
       else this.listener.bytes(new Uint8Array(data));
     };
   }
 
-  send(message: object | Uint8Array<ArrayBuffer>): void {
-    if (this.socket?.readyState !== WebSocket.OPEN) return;
-    this.socket.send(message instanceof Uint8Array ? message : JSON.stringify(message));
+  send(message: object): void {
+    if (this.socket?.readyState === WebSocket.OPEN) this.socket.send(JSON.stringify(message));
+  }
+
+  type(keys: Uint8Array<ArrayBuffer>): void {
+    if (this.socket?.readyState !== WebSocket.OPEN) this.held ??= [];
+    if (!this.held) this.socket?.send(keys);
+    else if (this.held.length < MAX_HELD_MESSAGES) this.held.push(keys);
   }
 
   private drop(code?: number): void {
@@ -57,11 +74,12 @@ export class Connection {
     this.socket.onclose = this.socket.onmessage = null;
     this.socket.close();
     this.socket = undefined;
-    const why = code === TOO_MANY ? "tooManyPages" : "connectionLost";
-    this.listener.lost(code === SIGNED_OUT ? "signedOut" : why);
+    this.held ??= [];
+    const why = LOSSES[code ?? 0] ?? "connectionLost";
+    this.listener.lost(why);
     // Spread out, so that a class does not come back in one instant.
     const pause = Math.min(300 * 2 ** this.failures++, 5000) * (0.5 + Math.random());
-    this.after(code === SIGNED_OUT ? 30_000 : pause, () => this.open());
+    this.after(why === "signedOut" || why === "lessonGone" ? 30_000 : pause, () => this.open());
   }
 
   private after(milliseconds: number, action: () => void): void {

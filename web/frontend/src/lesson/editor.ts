@@ -13,6 +13,7 @@ import {
   indentUnit,
   syntaxHighlighting,
 } from "@codemirror/language";
+import { Transaction } from "@codemirror/state";
 import { EditorView, keymap } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { call } from "../api";
@@ -28,7 +29,7 @@ const style = HighlightStyle.define([
 ]);
 
 export interface EditorEvents {
-  changed(source: string): void;
+  changed(source: string, isRemote: boolean): void;
   run(moveOn: boolean): void;
 }
 
@@ -61,7 +62,10 @@ export class Editor {
         EditorView.lineWrapping,
         EditorView.editorAttributes.of({ class: "highlight" }),
         EditorView.contentAttributes.of({ "aria-label": text("editor") }),
-        EditorView.updateListener.of((update) => update.docChanged && events.changed(this.source)),
+        EditorView.updateListener.of(({ docChanged, transactions }) => {
+          const isRemote = transactions.some((each) => each.annotation(Transaction.remote));
+          if (docChanged) events.changed(this.source, isRemote);
+        }),
       ],
     });
     replaced.replaceWith(this.view.dom);
@@ -71,9 +75,10 @@ export class Editor {
     return this.view.state.doc.toString();
   }
 
-  /** As an edit, so Ctrl-Z takes it back. */
-  set source(insert: string) {
-    this.view.dispatch({ changes: { from: 0, to: this.view.state.doc.length, insert } });
+  /** As an edit, so Ctrl-Z takes it back. `isRemote`: another page has made and saved it. */
+  replace(insert: string, isRemote = false): void {
+    const changes = { from: 0, to: this.view.state.doc.length, insert };
+    this.view.dispatch({ changes, annotations: Transaction.remote.of(isRemote) });
   }
 
   focus(): void {

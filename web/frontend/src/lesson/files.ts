@@ -10,6 +10,12 @@ interface Entry {
   from_course: boolean;
 }
 
+interface Listing {
+  entries: Entry[];
+  more: boolean;
+  free: number | null;
+}
+
 const PREVIEW_BYTES = 100_000;
 // No SVG: opened from its blob address, it would be a page on our origin.
 const PICTURE = /\.(png|jpe?g|gif|webp)$/i;
@@ -28,8 +34,7 @@ export class Files {
   }
 
   async show(folder = this.folder, start = true): Promise<void> {
-    const listing = address("/api/files", { path: folder, start: String(start) });
-    const { entries, more } = await call<{ entries: Entry[]; more: boolean }>("GET", listing);
+    const { entries, more } = await list(folder, start);
     this.folder = folder;
     const names = folder.split("/").filter(Boolean);
     find("#ui-path").replaceChildren(
@@ -76,18 +81,34 @@ export class Files {
     return row;
   }
 
+  /** A browser reads no refusal until it has sent the whole file, so this looks first. */
   private async upload(file: File): Promise<void> {
-    const path = this.pathOf(file.name);
+    const name = file.name.normalize();
+    const path = this.pathOf(name);
+    const { entries, free } = await list(this.folder, true);
+    if (free !== null && file.size > free) {
+      throw new Error(
+        text("noRoom", { name, size: formatSize(file.size), free: formatSize(free) }),
+      );
+    }
     const send = (overwrite: string) =>
       call("PUT", address("/api/files/content", { path, overwrite }), file);
-    try {
-      await send("false");
-    } catch (error) {
-      if (!(error instanceof Refusal && error.code === "file_exists")) throw error;
-      if (await confirmed(text("confirmReplace", { name: file.name }))) await send("true");
+    const replace = async () => {
+      if (await confirmed(text("confirmReplace", { name }))) await send("true");
+    };
+    if (entries.some((entry) => entry.name === name && entry.size !== null)) await replace();
+    else {
+      await send("false").catch((error) => {
+        if (error instanceof Refusal && error.code === "file_exists") return replace();
+        throw error;
+      });
     }
     await this.show();
   }
+}
+
+function list(path: string, start: boolean): Promise<Listing> {
+  return call("GET", address("/api/files", { path, start: String(start) }));
 }
 
 async function preview(name: string, content: string): Promise<void> {

@@ -1,6 +1,7 @@
 import { address, call } from "../api";
-import { button, make } from "../dom";
+import { button, confirmed, make } from "../dom";
 import { enrich } from "../enrich";
+import type { Editor } from "./editor";
 import type { Run } from "./messages";
 import { page, showSheet, text } from "./page";
 
@@ -10,22 +11,27 @@ interface PastRun extends Run {
   html: string;
 }
 
-export async function showHistory(block: string, bringBack?: (source: string) => void) {
+export async function showHistory(block: string, editor?: Editor) {
   const runs = await call<PastRun[]>("GET", address("/api/runs", { lesson: page.lesson, block }));
   const versions = runs.map((run) => {
     const when = new Date(run.ended_at * 1000).toLocaleString(document.documentElement.lang);
-    const state = make("span", { className: "state" }, `${text(run.status)} · ${when}`);
-    state.dataset.state = run.status;
+    const fellShort = run.check && run.check.verdict !== "passed";
+    const words = `${text(fellShort ? "unfinishedState" : run.status)} · ${when}`;
+    const state = make("span", { className: "state" }, words);
+    state.dataset.state = fellShort ? "stopped" : run.status;
     const bar = make(
       "div",
       { className: "block-bar" },
       state,
       make("span", { className: "spacer" }),
     );
-    if (bringBack) {
-      const choose = () => {
+    if (editor) {
+      const choose = async () => {
+        const known = ["", page.sources[block], ...runs.map((each) => each.source)];
+        if (!known.includes(editor.source) && !(await confirmed(text("confirmBringBack")))) return;
         sheet.close();
-        bringBack(run.source);
+        editor.replace(run.source);
+        editor.focus();
       };
       bar.append(button(text("bringBack"), choose));
     }

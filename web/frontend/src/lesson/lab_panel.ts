@@ -1,5 +1,6 @@
 import { call } from "../api";
 import { attempt, find, wire } from "../dom";
+import type { Loss } from "./connection";
 import { Files } from "./files";
 import type { State } from "./messages";
 import { text } from "./page";
@@ -30,9 +31,16 @@ export class LabPanel {
     this.show(lab.state, label, lab.message ?? packagesNote);
   }
 
-  showLost(why: string): void {
-    const isPassing = why === "connectionLost";
-    this.show("lost", text(isPassing ? why : "lab_failed"), isPassing ? null : text(why));
+  showLost(why: Loss): void {
+    const label = text(why === "connectionLost" ? why : "lab_failed");
+    this.show("lost", label, why === "tooManyPages" ? text(why) : null);
+  }
+
+  /** For keys that were typed into the terminal of a stopped lab, and wait for it. */
+  startIfStopped(): void {
+    if (this.panel.dataset.lab !== "stopped") return;
+    this.panel.dataset.lab = "queued";
+    attempt(() => call("POST", "/api/lab/start"));
   }
 
   say(message: string | null): void {
@@ -71,6 +79,8 @@ export class LabPanel {
 
   private show(state: string, label: string, message: string | null): void {
     const element = find("#ui-lab-state");
+    // It may have another home now.
+    if (state === "running" && element.dataset.state !== state) this.refreshFiles();
     element.dataset.state = this.panel.dataset.lab = state;
     if (element.textContent !== label) element.textContent = label;
     find("[data-do=start]", this.panel).hidden = state !== "stopped" && state !== "failed";

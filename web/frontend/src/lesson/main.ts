@@ -1,14 +1,14 @@
 // The lesson page of a learner who is signed in.
 
-import { address, call } from "../api";
+import { call } from "../api";
 import { attempt, find } from "../dom";
-import { enableBlanks } from "./blanks";
+import { showEdition, showNotices, showSignedOut } from "./banners";
+import { enableBlanks, showAnswers } from "./blanks";
 import { Connection } from "./connection";
 import { LabPanel } from "./lab_panel";
-import { isOpen, type Message, type Work } from "./messages";
+import { isOpen, type Message } from "./messages";
 import { Notebook } from "./notebook";
-import { page } from "./page";
-import { hasChangesSince } from "./saving";
+import { currentWork, fetchWork, flush } from "./saving";
 import { Terminal } from "./terminal";
 
 // Only opening the page starts the lab. A tab that merely reconnects must let it sleep.
@@ -17,17 +17,23 @@ const starting = attempt(() => call("POST", "/api/lab/start"));
 const connection = new Connection({
   opened() {
     terminal.sendSize();
+    catchUp();
     for (const block of notebook.blocks.values()) {
       if (block.openRun) connection.send({ type: "watch", run: block.openRun });
     }
   },
-  lost: (why) => panel.showLost(why),
+  lost(why) {
+    panel.showLost(why);
+    if (why === "signedOut") showSignedOut(true);
+    if (why === "lessonGone") showEdition(null);
+  },
   bytes: (bytes) => terminal.draw(bytes),
   message: take,
 });
 const panel = new LabPanel();
-const terminal = new Terminal(find("#ui-terminal > div"), connection);
+const terminal = new Terminal(find("#ui-terminal > div"), connection, () => panel.startIfStopped());
 const notebook = new Notebook({
+  starting: (kind) => kind === "command" && terminal.claim(),
   started(run, kind) {
     connection.send({ type: "watch", run: run.id });
     if (kind !== "command") return;
@@ -43,9 +49,14 @@ const notebook = new Notebook({
 function take(message: Message): void {
   if (message.type === "state") {
     panel.showState(message);
+    showSignedOut(false);
+    showEdition(message.edition);
+    showNotices(message.notices);
     notebook.showNotes(message.notes);
     const inLine = message.lab.reason === "host_busy" ? message.lab.message : null;
     for (const block of notebook.blocks.values()) block.showInLine(inLine);
+  } else if (message.type === "work") {
+    catchUp(message.revision);
   } else if (message.type === "terminal") {
     terminal.startOver();
   } else if (message.type === "terminal_lost") {
@@ -54,23 +65,27 @@ function take(message: Message): void {
     const block = notebook.blocks.get(message.run.block ?? "");
     if (message.type === "events") block?.showEvents(message.run, message.events);
     else {
-      block?.showRun(message.run, message.explanation);
+      block?.showRun(message);
       if (!isOpen(message.run.status)) panel.refreshFiles();
     }
   }
 }
 
-const showAnswers = enableBlanks();
+function showWork(): void {
+  const work = currentWork();
+  notebook.showWork(work);
+  showAnswers(work);
+}
+
+async function catchUp(revision?: string): Promise<void> {
+  if (await fetchWork(revision)) showWork();
+}
+
+enableBlanks();
+showWork();
+flush(); // Drafts from before a reload.
 starting.then(() => connection.open());
 // Editors are not quite as high as the code that they replace.
 document.querySelector(":target")?.scrollIntoView();
-
-// A tab left open must not save yesterday's text over what was written elsewhere since.
-addEventListener("focus", async () => {
-  const asked = Date.now();
-  const listing = address("/api/work", { lesson: page.lesson });
-  const work = await call<Work[]>("GET", listing).catch(() => null);
-  if (!work || hasChangesSince(asked)) return;
-  notebook.showWork(work);
-  showAnswers(work);
-});
+// News of a save elsewhere can get lost.
+addEventListener("focus", () => catchUp());

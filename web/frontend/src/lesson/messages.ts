@@ -18,12 +18,26 @@ export interface Run extends RunName {
   message: string | null;
   seconds: number | null;
   elapsed: number | null;
-  check: { verdict: "passed" | "failed" | "timed_out"; hint: string } | null;
+  check: { verdict: "passed" | "failed" | "timed_out" | "not_run"; hint: string } | null;
+}
+
+/** Of a run that has ended. */
+export interface Result {
+  source: string;
+  judgement: "passed" | "failed_as_meant" | "unfinished" | "not_passed";
+  /** Whether its block counts as done. A run that was stopped leaves that as it was. */
+  passed: boolean;
+}
+
+export interface RunNews {
+  run: Run;
+  result?: Result;
+  explanation?: Explanation | null;
 }
 
 export interface Explanation {
   message: string;
-  action: "run_above" | "go_to" | "restore_file" | null;
+  action: "run_above" | "go_to" | "restore_file" | "go_back" | null;
   targets: string[];
 }
 
@@ -46,11 +60,16 @@ export interface State {
   lab: { state: LabState; reason: string | null; message: string | null; place: number | null };
   packages: "building" | "failed" | null;
   notes: Note[];
+  notices: { id: string; text: string }[];
+  /** Of the lesson as it is published now. Null if it is not. */
+  edition: string | null;
 }
 
 export type Message =
   | State
-  | { type: "run"; run: Run; explanation: Explanation | null }
+  | ({ type: "run" } & RunNews)
+  /** Some page has saved or removed work in this lesson. */
+  | { type: "work"; revision: string }
   | { type: "events"; run: RunName; events: RunEvent[] }
   /** The next bytes are the terminal's past, from the top. */
   | { type: "terminal" }
@@ -58,8 +77,10 @@ export type Message =
 
 export interface Work {
   key: string;
-  kind: "edit" | "answer" | "code" | "text";
+  kind: "edit" | "answer" | "code" | "text" | "displaced";
   text: string;
+  revision: string;
+  after: string | null;
   correct: boolean | null;
   html: string | null;
 }

@@ -2,40 +2,35 @@
 
 import { address, call } from "../api";
 import { confirmed, find, make, toast, wire } from "../dom";
+import { blanks } from "./blanks";
 import { Block, type BlockHost } from "./block";
 import type { Note, Work } from "./messages";
 import { page, showSheet, text } from "./page";
-import { flush, save } from "./saving";
+import { currentWork, flush, save } from "./saving";
+import { showSetAside } from "./set_aside";
 import { enableTextCell } from "./text_cell";
 
-type Outside = Pick<BlockHost, "started" | "focusTerminal">;
+type Outside = Pick<BlockHost, "starting" | "started" | "focusTerminal">;
 
 export class Notebook {
   readonly blocks = new Map<string, Block>();
-  private readonly textCells = new Map<string, (saved: Work) => void>();
+  private readonly textCells = new Map<string, (saved?: Work) => void>();
   private readonly article = find("article");
+  private readonly progress = document.querySelector<HTMLProgressElement>("#ui-progress");
   private readonly host: BlockHost;
+  private readonly passed = new Set<string>();
   private sequence = 0;
 
   constructor(outside: Outside) {
     this.host = {
       ...outside,
-      changed: () => this.showProgress(),
+      judged: (key, passed) => this.countPass(key, passed),
       runAbove: (block) => this.runInTurn(this.inOrder().slice(0, this.inOrder().indexOf(block))),
       focusAfter: (block) => this.focusAfter(block),
     };
-    const work = new Map(page.work.map((each) => [each.key, each]));
-    for (const element of this.article.querySelectorAll<HTMLElement>("[data-block]")) {
+    const work = currentWork();
+    for (const element of this.elements())
       this.enable(element, work.get(element.dataset.block ?? ""));
-    }
-    for (const [after, key] of page.own.toReversed()) {
-      const cell = work.get(key);
-      if (cell && after) this.elementOf(after).after(this.ownCell(key, cell.kind, cell));
-    }
-    for (const [after, key] of page.own) {
-      const cell = work.get(key);
-      if (cell && !after) this.article.append(this.ownCell(key, cell.kind, cell));
-    }
     this.showProgress();
     wire(find("#ui-tools"), {
       "run-all": () => this.runInTurn(this.inOrder()),
@@ -47,13 +42,19 @@ export class Notebook {
     });
   }
 
-  showWork(work: Work[]): void {
-    for (const each of work) this.textCells.get(each.key)?.(each);
-    const saved = new Map(work.map((each) => [each.key, each.text]));
-    for (const [key, { editor, original }] of this.blocks) {
-      const source = saved.get(key) ?? original;
-      if (editor && source !== undefined && source !== editor.source) editor.source = source;
-    }
+  showWork(work: Map<string, Work>): void {
+    const isOwn = (each: Work) => each.kind === "code" || each.kind === "text";
+    this.placeOwnCells([...work.values()].filter(isOwn));
+    for (const [key, show] of this.textCells) show(work.get(key));
+    for (const [key, block] of this.blocks) block.showSource(work.get(key)?.text);
+    const isAside = (each: Work) =>
+      !isOwn(each) &&
+      !this.blocks.get(each.key)?.editor &&
+      !blanks.has(each.key) &&
+      each.text.trim();
+    showSetAside([...work.values()].filter(isAside), (source) =>
+      this.add("code", this.elements().at(-1), source),
+    );
   }
 
   showNotes(notes: Note[]): void {
@@ -66,8 +67,22 @@ export class Notebook {
     return [...this.article.querySelectorAll<HTMLElement>("[data-block]")];
   }
 
-  private elementOf(key: string): HTMLElement {
-    return find(`#block-${key}`);
+  /** Adds those that are new, behind what they follow, and removes those that are gone. */
+  private placeOwnCells(cells: Work[]): void {
+    const missing = new Map(cells.map((cell) => [cell.key, cell]));
+    for (const element of this.article.querySelectorAll<HTMLElement>(".own")) {
+      if (!missing.delete(element.dataset.block ?? "")) this.forget(element);
+    }
+    const place = (cell: Work) => {
+      if (!missing.delete(cell.key)) return;
+      const before = missing.get(cell.after ?? "");
+      if (before) place(before);
+      const element = this.ownCell(cell.key, cell.kind, cell);
+      const above = document.getElementById(`block-${cell.after}`);
+      if (above) above.after(element);
+      else this.article.append(element);
+    };
+    cells.forEach(place);
   }
 
   private inOrder(): Block[] {
@@ -101,8 +116,11 @@ export class Notebook {
 
   private focusAfter(block: Block): void {
     const next = this.inOrder()[this.inOrder().indexOf(block) + 1];
-    if (next?.editor) next.editor.focus();
-    else if (next) find("[data-do=run]", next.element).focus({ preventScroll: true });
+    if (!next) return;
+    const details = next.element.querySelector(":scope > details:not([open])");
+    if (next.editor && !details) next.editor.focus();
+    else find("[data-do=run]", next.element).focus({ preventScroll: true });
+    keepFocusInView(block.element);
   }
 
   private enable(element: HTMLElement, work?: Work): void {
@@ -126,12 +144,12 @@ export class Notebook {
     return element;
   }
 
-  private add(kind: "code" | "text", above?: HTMLElement): void {
+  private add(kind: "code" | "text", above?: HTMLElement, source = ""): void {
     const key = `own-${Date.now().toString(36)}${Math.random().toString(36).slice(2, 8)}`;
-    const element = this.ownCell(key, kind);
+    save(key, { kind, text: source, after: above?.dataset.block ?? null });
+    const element = this.ownCell(key, kind, currentWork().get(key));
     if (above) above.after(element);
     else this.article.append(element);
-    save(key, { kind, text: "", after: above?.dataset.block ?? null });
     find(".cm-content, textarea", element).focus();
   }
 
@@ -140,15 +158,42 @@ export class Notebook {
     const key = element.dataset.block ?? "";
     await this.blocks.get(key)?.stop();
     save(key, { kind: "code", text: null });
-    this.blocks.delete(key);
+    this.forget(element);
+  }
+
+  private forget(element: HTMLElement): void {
+    this.blocks.delete(element.dataset.block ?? "");
+    this.textCells.delete(element.dataset.block ?? "");
     element.remove();
   }
 
+  private countPass(key: string, passed: boolean): void {
+    if (passed && key in page.sources) this.passed.add(key);
+    else this.passed.delete(key);
+    this.showProgress();
+  }
+
   private showProgress(): void {
-    const bar = document.querySelector<HTMLProgressElement>("#ui-progress");
-    if (!bar) return;
-    bar.value = Object.keys(page.sources).filter((key) => this.blocks.get(key)?.passed).length;
-    find("#ui-progress-text").textContent = text("progress", { done: bar.value, total: bar.max });
+    if (!this.progress) return;
+    const [done, total] = [this.passed.size, this.progress.max];
+    this.progress.value = done;
+    find("#ui-progress-text").textContent = text("progress", { done, total });
+  }
+}
+
+/** While output in `above` pushes the focus down the page, until the learner scrolls or moves on. */
+function keepFocusInView(above: HTMLElement): void {
+  const focused = document.activeElement;
+  const observer = new ResizeObserver(() => {
+    const caret = focused?.querySelector(".cm-line") ?? focused;
+    caret?.scrollIntoView({ block: "nearest" });
+  });
+  observer.observe(above);
+  const over = new AbortController();
+  over.signal.onabort = () => observer.disconnect();
+  for (const type of ["wheel", "touchmove", "pointerdown", "keydown", "focusout"]) {
+    // The key that began this is still on its way up through the page.
+    setTimeout(() => addEventListener(type, () => over.abort(), { signal: over.signal }));
   }
 }
 

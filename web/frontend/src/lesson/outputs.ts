@@ -1,5 +1,5 @@
 import Anser from "anser";
-import { make } from "../dom";
+import { make, scrollToEnd } from "../dom";
 import { enrich } from "../enrich";
 import type { RunEvent } from "./messages";
 import { text } from "./page";
@@ -46,6 +46,11 @@ export class Outputs {
       }
     }
     return true;
+  }
+
+  /** A failure names its cause in its last line. */
+  showEnd(): void {
+    requestAnimationFrame(() => this.stream && scrollToEnd(this.stream.element));
   }
 
   private clear(): void {
@@ -95,7 +100,7 @@ function draw(stream: Stream, whole: boolean): void {
     const [head, tail] = [printed.slice(0, SHOWN_AT_EACH_END), printed.slice(-SHOWN_AT_EACH_END)];
     element.replaceChildren(coloured(head), "\n", more, "\n", coloured(tail));
   }
-  if (atEnd && growing) element.scrollTop = element.scrollHeight;
+  if (atEnd && growing) scrollToEnd(element);
 }
 
 function coloured(printed: string): Node {

@@ -3,11 +3,11 @@ import type { Work } from "./messages";
 
 interface Page {
   lesson: string;
+  version: string;
+  edition: string;
   workdir: string;
   sources: Record<string, string>;
   work: Work[];
-  /** The learner's own cells in order, each after the id of the block that it follows. */
-  own: [string | null, string][];
 }
 
 export const page: Page = JSON.parse(find("#ui-state").textContent);

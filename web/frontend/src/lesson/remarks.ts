@@ -1,23 +1,33 @@
 // What is said below a block's output: reasons, checks, explanations and prompts.
 
-import { call } from "../api";
-import { attempt, button, find, make } from "../dom";
+import { address, call, Refusal } from "../api";
+import { attempt, button, confirmed, make } from "../dom";
 import type { Block } from "./block";
-import type { Explanation, Note, Run } from "./messages";
+import type { Explanation, Note, Result, Run } from "./messages";
 import { page, text } from "./page";
 
-export function remarksOn(block: Block, run: Run, explanation: Explanation | null): HTMLElement[] {
-  const remarks = [];
+export function remarksOn(
+  block: Block,
+  run: Run,
+  { judgement }: Result,
+  explanation: Explanation | null,
+): HTMLElement[] {
+  const remarks = [remark("outdated", text("changedSince"))];
   if (run.message) remarks.push(remark("trouble", run.message, ...remedies(block, run)));
-  if (explanation) remarks.push(remark("help", explanation.message, ...offers(block, explanation)));
-  if (run.check?.verdict === "passed") remarks.push(remark("passed", text("checkPassed")));
-  else if (run.check?.verdict === "timed_out")
-    remarks.push(remark("trouble", text("checkTimedOut")));
-  else if (run.check) {
-    const heading = make("strong", {}, text("checkFailed"));
-    remarks.push(remark("trouble", make("span", {}, heading, " ", run.check.hint)));
+  if (explanation && judgement !== "failed_as_meant") {
+    remarks.push(remark("help", explanation.message, ...offers(block, explanation)));
   }
+  if (judgement === "unfinished") remarks.push(remark("help verdict", text("unfinished")));
+  if (run.check) remarks.push(verdict(run.check));
   return remarks;
+}
+
+function verdict({ verdict, hint }: NonNullable<Run["check"]>): HTMLElement {
+  if (verdict === "passed") return remark("passed verdict", text("checkPassed"));
+  if (verdict === "timed_out") return remark("trouble verdict", text("checkTimedOut"));
+  if (verdict === "not_run") return remark("trouble verdict", text("checkNotRun"));
+  const heading = make("strong", {}, text("checkFailed"));
+  return remark("trouble verdict", make("span", {}, heading, " ", hint));
 }
 
 export function promptForm(runId: string, prompt: string, password: boolean): HTMLElement {
@@ -42,7 +52,7 @@ export function terminalPrompt(block: Block): HTMLElement {
 }
 
 export function teachersNote(note: Note): HTMLElement {
-  const words = make("span", {}, make("strong", {}, text("teachersNote")), " ", note.text);
+  const words = make("span", {}, make("strong", {}, text("teachersNote")), "\n", note.text);
   const dismiss = button(text("dismiss"), async () => {
     await call("DELETE", `/api/notes/${note.id}`);
     element.remove();
@@ -59,10 +69,22 @@ export function remark(kind: string, words: Node | string, ...actions: Node[]): 
 function remedies(block: Block, run: Run): Node[] {
   if (run.reason === "terminal_busy") {
     const free = async () => {
-      await call("POST", "/api/lab/terminal/free", { lesson: page.lesson });
+      const lesson = page.lesson;
+      const asking = call<{ program: string | null }>(
+        "GET",
+        address("/api/lab/terminal", { lesson }),
+      );
+      const { program } = await asking.catch(() => ({ program: text("program") }));
+      if (program) {
+        if (!(await confirmed(text("confirmStopProgram", { name: program })))) return;
+        await call("POST", "/api/lab/terminal/free", { lesson });
+      }
       await block.run();
     };
-    return [button(text("freeTerminal"), free)];
+    return [
+      button(text("freeTerminal"), free),
+      button(text("goToTerminal"), block.host.focusTerminal),
+    ];
   }
   if (["process_limit", "tmp_full", "terminal_failed"].includes(run.reason ?? "")) {
     return [button(text("restartLab"), () => call("POST", "/api/lab/restart"))];
@@ -78,13 +100,32 @@ function offers(block: Block, { action, targets }: Explanation): Node[] {
   }
   if (action === "restore_file") {
     const restore = button(text("restoreFile"), async () => {
-      await call("POST", "/api/files/restore", { path: targets[0], overwrite: false });
-      restore.replaceWith(make("strong", {}, text("restoredFile")));
+      let outcome = "restoredFile";
+      try {
+        await call("POST", "/api/files/restore", { path: targets[0], overwrite: false });
+      } catch (error) {
+        if (!(error instanceof Refusal && error.code === "file_exists")) throw error;
+        outcome = "fileIsThere";
+      }
+      restore.replaceWith(make("strong", {}, text(outcome)));
     });
     return [restore];
   }
-  return targets.map((id) => {
-    const number = find(`#ui-name-${id} span`).textContent;
+  if (action === "go_back") {
+    const goBack = async () => {
+      await call("POST", "/api/runs", {
+        lesson: page.lesson,
+        kind: block.kind,
+        source: targets[0],
+      });
+      await block.run();
+    };
+    return [button(text("goBack"), goBack)];
+  }
+  return targets.flatMap((id) => {
+    // The lesson may have changed since this page was loaded.
+    const number = document.querySelector(`#ui-name-${id} span`)?.textContent;
+    if (!number) return [];
     return make("a", { href: `#block-${id}`, className: "button" }, text("goTo", { number }));
   });
 }

@@ -4,6 +4,7 @@ import type { Connection } from "./connection";
 
 const FONT = '"JetBrains Mono Variable", monospace';
 const KEYS_PER_MESSAGE = 32 * 1024;
+const ESCAPE = 0x1b;
 const FULL_RESET = "\x1bc";
 
 export class Terminal {
@@ -21,12 +22,14 @@ export class Terminal {
   constructor(
     element: HTMLElement,
     private readonly connection: Connection,
+    onKey: () => void,
   ) {
     const fit = new FitAddon();
     this.xterm.loadAddon(fit);
     this.xterm.attachCustomKeyEventHandler((event) => this.isForShell(event));
     this.xterm.onData((keys) => this.type(new TextEncoder().encode(keys)));
     this.xterm.onBinary((keys) => this.type(Uint8Array.from(keys, (key) => key.charCodeAt(0))));
+    this.xterm.onKey(onKey);
     this.xterm.onResize(() => this.sendSize());
     // xterm.js measures its font once, so the font must be there first.
     document.fonts.load(`13px ${FONT}`).finally(() => {
@@ -59,13 +62,19 @@ export class Terminal {
     this.xterm.focus();
   }
 
+  /** Gives the terminal this page's size, as typing does. */
+  claim(): void {
+    this.connection.type(new Uint8Array());
+  }
+
   scrollToEnd(): void {
     this.xterm.scrollToBottom();
   }
 
   private type(keys: Uint8Array<ArrayBuffer>): void {
-    for (let at = 0; at < keys.length && !this.replaying; at += KEYS_PER_MESSAGE) {
-      this.connection.send(keys.subarray(at, at + KEYS_PER_MESSAGE));
+    if (this.replaying && keys[0] === ESCAPE) return;
+    for (let at = 0; at < keys.length; at += KEYS_PER_MESSAGE) {
+      this.connection.type(keys.subarray(at, at + KEYS_PER_MESSAGE));
     }
   }
 

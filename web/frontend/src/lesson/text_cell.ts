@@ -23,7 +23,7 @@ export function enableTextCell(element: HTMLElement, key: string, work?: Work) {
   };
 
   const load = (saved?: Work) => {
-    area.value = saved?.text ?? "";
+    if (area.value !== (saved?.text ?? "")) area.value = saved?.text ?? "";
     show(saved);
   };
 

@@ -1,0 +1,169 @@
+"""What one learner, or one course, can cost the others. Prints a Markdown table."""
+
+import argparse
+import json
+import multiprocessing
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from labrun_orchestrator.storage.tables import Progress, Run
+from measuring import at_once, median, note, p95, repeated, seconds, timed
+from sqlalchemy import insert
+from support.authoring import Author, cell
+from support.learner import Learner
+from support.places import FIRST
+from support.servers import Server
+
+Row = tuple[str, str, str, float]
+"""What is measured, its reference, its figure, and their ratio."""
+
+REDRAWING = """
+import pandas
+from IPython.display import HTML, clear_output, display
+table = pandas.DataFrame({name: range(2000) for name in "abcde"}).to_html()
+for frame in range(10**9):
+    clear_output(wait=True)
+    display(HTML(f"<p>{frame}</p>{table}"))
+"""
+IMAGES = """
+import os, time
+from IPython.display import Image, display
+for _ in range(7):
+    display(Image(os.urandom(750_000), format="png"))
+time.sleep(15)
+"""
+
+
+def redrawing(server: Server) -> Iterator[Row]:
+    reader = server.learner()
+
+    def page() -> None:
+        reader.get(f"/lessons/{FIRST}").raise_for_status()
+
+    quiet = repeated(100, page)
+    for learners, tabs in ((1, 16), (15, 1)):
+        flooders = [server.learner() for _ in range(learners)]
+        at_once(lambda each: each.cell("import pandas"), flooders)
+        # In a process of their own, or their reading would be in the times.
+        watching = multiprocessing.get_context("fork").Process(
+            target=_watch, args=[flooders * tabs]
+        )
+        watching.start()
+        runs = {each: each.start(REDRAWING, "cell") for each in flooders}
+        time.sleep(10)
+        busy = repeated(100, page)
+        stopped = [each.stop(run)["reason"] for each, run in runs.items()]
+        watching.terminate()
+        at_once(Learner.stop_lab, flooders)
+        assert stopped == [None] * learners, stopped
+        who = "one learner in 16 tabs" if tabs > 1 else "15 learners"
+        for name, figure in (("median", median), ("95th percentile", p95)):
+            title = f"Another's lesson page, {name}: quiet; beside {who} redrawing a table"
+            yield _times(title, figure(quiet), figure(busy))
+
+
+def _watch(tabs: list[Learner]) -> None:
+    def read(learner: Learner) -> None:
+        with learner.socket() as socket:
+            for _ in socket:
+                pass
+
+    at_once(read, tabs)
+
+
+def waiting(server: Server) -> Iterator[Row]:
+    learner = server.learner()
+    run = learner.start(IMAGES, "cell")
+    time.sleep(8)
+
+    def wait(_: int) -> None:
+        with learner.stream("GET", f"/api/runs/{run}?wait=60") as reply:
+            assert sum(map(len, reply.iter_bytes())) > 7_000_000
+
+    title = "Web's memory: before; at its peak, with 60 calls waiting for 7 MB of images"
+    yield _memory(title, server, "web", lambda: at_once(wait, range(60)))
+    learner.stop_lab()
+
+
+def course_files(server: Server) -> Iterator[Row]:
+    def first_run(files: dict[str, bytes]) -> Callable[[], object]:
+        (author := Author(server, server.folder)).publish(cell("1"), files)
+        (learner := server.learner()).sh("true")
+        return lambda: learner.sh("true", lesson=author.lesson)
+
+    large = first_run({name: os.urandom(200 * 2**20) for name in ("a.bin", "b.bin")})
+    title = "The worker's memory: before; at its peak, delivering two files of 200 MB"
+    yield _memory(title, server, "worker", large)
+    small = {f"data/{number}.txt": os.urandom(1000) for number in range(9000)}
+    one, many = first_run({"all.bin": b"".join(small.values())}), first_run(small)
+    yield _times("A first run: with 9 MB in one file; in 9,000", timed(one), timed(many))
+
+
+def failed_blocks(server: Server) -> Iterator[Row]:
+    def opening(count: int) -> float:
+        author, learner = Author(server, server.folder), server.learner()
+        author.publish("".join(cell(f"x{n + 1} = x{n}") for n in range(count)))
+        blocks, core = learner.blocks(author.lesson), server.core()
+        account = core.roster.get(learner.email).id
+        failed = core.runs.get(account, learner.run_block(blocks[0], author.lesson)["id"])
+        copied = ("account_id", "lab_id", "version_id", "lesson", "kind", "language", "status")
+        run = {name: getattr(failed, name) for name in (*copied, "events", "size", "ended_at")}
+        its = {"account_id": account, "lesson": author.lesson, "passed": False}
+        with core.database.write() as session:
+            for number, block in enumerate(blocks[1:], 1):
+                key = {"block": block["id"]}
+                error, run_id = f"NameError: name 'x{number}' is not defined", f"{account}-{number}"
+                more = {"id": run_id, "source": block["source"], "error": error}
+                session.execute(insert(Run), run | key | more)
+                session.execute(insert(Progress), its | key | {"run_id": run_id})
+
+        def read_all() -> None:
+            with learner.socket(author.lesson) as socket:
+                said = (json.loads(each)["type"] for each in socket if isinstance(each, str))
+                results = (kind for kind in said if kind == "run")
+                for _ in blocks:
+                    next(results)
+
+        return timed(read_all)
+
+    yield _times(
+        "Opening a lesson: with 150 failed blocks; with 1,500", opening(150), opening(1500)
+    )
+
+
+def _times(title: str, reference: float, figure: float) -> Row:
+    return title, seconds(reference), seconds(figure), figure / reference
+
+
+def _memory(title: str, server: Server, process: str, work: Callable[[], object]) -> Row:
+    folder = Path(f"/proc/{server.processes[process].pid}")
+
+    def megabytes(name: str) -> float:
+        status = dict(line.split(":") for line in (folder / "status").read_text().splitlines())
+        return int(status[name].split()[0]) / 1024
+
+    (folder / "clear_refs").write_text("5")  # Starts the peak anew.
+    before = megabytes("VmRSS")
+    work()
+    peak = megabytes("VmHWM")
+    return title, f"{before:.0f} MB", f"{peak:.0f} MB", peak / before
+
+
+def main() -> None:
+    parts = {each.__name__: each for each in (waiting, course_files, failed_blocks, redrawing)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, action="append")
+    lines = ["| What | Reference | Figure | Ratio |", "| --- " * 4 + "|"]
+    with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch)) as server:
+        for name in parser.parse_args().only or parts:
+            for title, reference, figure, ratio in parts[name](server):
+                lines.append(f"| {title} | {reference} | {figure} | {ratio:.1f} |")
+                note(lines[-1])
+    print("\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Brings a course's files into the home, and never over a learner's work.
+
+A record in the home says what was delivered before. A file that still matches it is ours to
+replace or to withdraw. One that differs is the learner's, and one that is gone stays so.
+"""
+
+import contextlib
+import errno
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+from labrun_lab.agent.files import off_loop, receive_file
+from labrun_lab.agent.place import HOME, RECORDS
+from labrun_lab.channels import Channel, Json
+
+_NAMES_AT_ONCE = 200
+
+
+async def deliver(channel: Channel, request: Json) -> Json:
+    """`files` has the SHA-256 by path. Each `want` is answered with those files, in order.
+
+    With `again`, deleted files come back. With `withdraw`, those that are no longer listed go.
+    """
+    delivery = Delivery(request)
+    try:
+        wanted = await off_loop(delivery.plan)
+        for start in range(0, len(wanted), _NAMES_AT_ONCE):
+            await channel.send_json({"want": (names := wanted[start : start + _NAMES_AT_ONCE])})
+            for name in names:
+                await delivery.receive(channel, name)
+    finally:
+        delivery.save_record()
+    return {"kept": delivery.kept, "full": delivery.full}
+
+
+class Delivery:
+    def __init__(self, request: Json) -> None:
+        self.kept = self.full = False
+        self._request = request
+        self._files: dict[str, str] = request["files"]
+        self._executables = set(request["executables"])
+        self._record_file = RECORDS / f"{request['record']}.json"
+        self._before = _read_record(self._record_file)
+        self._record = dict(self._before)
+
+    def plan(self) -> list[str]:
+        """Withdraws what is to go, and gives the names that are to come."""
+        if self._request.get("withdraw"):
+            for name in self._record.keys() - self._files.keys():
+                _withdraw(HOME / name, self._record.pop(name))
+        wanted, room = [], shutil.disk_usage(HOME).free
+        for name, digest in self._files.items():
+            delivered = self._record.get(name)
+            if delivered == digest and not self._request.get("again"):
+                continue
+            current = _digest(HOME / name)
+            if current == digest:
+                self._record[name] = digest
+            elif current not in (None, delivered):
+                self.kept = True
+            elif self._request["sizes"][name] > room:
+                self.full = True
+            else:
+                room -= self._request["sizes"][name] if current is None else 0
+                wanted.append(name)
+        return wanted
+
+    async def receive(self, channel: Channel, name: str) -> None:
+        try:
+            await receive_file(channel, HOME / name, executable=name in self._executables)
+        except OSError as error:
+            self.full |= error.errno == errno.ENOSPC
+        else:
+            self._record[name] = self._files[name]
+
+    def save_record(self) -> None:
+        if self._record != self._before:
+            with contextlib.suppress(OSError):
+                RECORDS.mkdir(exist_ok=True)
+                (fresh := self._record_file.with_suffix(".new")).write_text(
+                    json.dumps(self._record)
+                )
+                fresh.replace(self._record_file)
+
+
+def _withdraw(path: Path, delivered: str) -> None:
+    if _digest(path) == delivered:
+        with contextlib.suppress(OSError):
+            path.unlink()
+            os.removedirs(path.parent)  # Those that this leaves empty. A name can tell, too.
+
+
+def _read_record(file: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads(file.read_bytes())) if file.is_file() else {}
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _digest(path: Path) -> str | None:
+    """None where there is nothing, and a digest that matches none for what is no plain file."""
+    if not os.path.lexists(path):
+        return None
+    if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

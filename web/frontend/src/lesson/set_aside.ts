@@ -1,0 +1,50 @@
+// Work that has no place in the lesson: its block or blank is gone, or another tab saved over it.
+
+import { button, confirmed, find, make } from "../dom";
+import { banner } from "./banners";
+import type { Work } from "./messages";
+import { page, text } from "./page";
+import { save } from "./saving";
+
+const SEEN = `set aside ${document.body.dataset.account} ${page.lesson}`;
+
+export function showSetAside(work: Work[], makeCell: (source: string) => void): void {
+  const section = find("#ui-set-aside");
+  const list = find(":scope > div", section);
+  const keys = work.map((each) => each.key);
+  if (list.dataset.keys === keys.join()) return;
+  list.dataset.keys = keys.join();
+  section.hidden = !work.length;
+
+  const remove = (gone: Work) => {
+    save(gone.key, { kind: gone.kind, text: null });
+    const rest = work.filter((each) => each !== gone);
+    showSetAside(rest, makeCell);
+  };
+  const card = (each: Work) => {
+    const adopt = button(text("makeCell"), () => {
+      makeCell(each.text);
+      remove(each);
+    });
+    const discard = button(text("delete"), async () => {
+      if (await confirmed(text("confirmDeleteText"))) remove(each);
+    });
+    const bar = make("div", { className: "block-bar" }, adopt, discard);
+    return make(
+      "div",
+      { className: "block" },
+      make("pre", { className: "source" }, each.text),
+      bar,
+    );
+  };
+  list.replaceChildren(...work.map(card));
+
+  const seen = sessionStorage.getItem(SEEN)?.split(",") ?? [];
+  const show = button(text("show"), () => {
+    sessionStorage.setItem(SEEN, list.dataset.keys ?? "");
+    banner("set aside", null);
+    section.scrollIntoView();
+  });
+  banner("set aside", null);
+  if (keys.some((key) => !seen.includes(key))) banner("set aside", text("setAside"), show);
+}
