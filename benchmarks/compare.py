@@ -173,7 +173,11 @@ def burst(ours: Labrun, bare: BareDocker, size: int) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("course", type=Path, help="its first lesson with commands is used")
+    parser.add_argument(
+        "course",
+        type=lambda path: Path(path).resolve(),
+        help="its first lesson with commands is used",
+    )
     parser.add_argument("--only", nargs="+", default=["starts", "thirty", "warm", "burst"])
     parser.add_argument("--samples", type=int, default=10, help="of each kind of start")
     parser.add_argument("--learners", type=int, default=200)
