@@ -62,3 +62,7 @@ def seen_by_learners(course):
     secret = {"blocks": {"__all__": {"solution", "check"}}, "blanks": {"__all__": {"expected"}}}
     lessons = [lesson.model_dump(exclude=secret) for lesson in course.lessons]
     return repr((lessons, course.files, course.assets))
+
+
+def withheld(course):
+    return [problem.file for problem in course.problems if problem.severity == "withheld"]

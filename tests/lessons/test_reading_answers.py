@@ -27,7 +27,6 @@ ERROR = {"output_type": "error", "ename": "E", "evalue": "", "traceback": ["retu
         "```{solution}\nSECRET\n```",
         f"```python\n{MARKED}\n```",
         f"```python no-run\n{MARKED}\n```",
-        "```python\n# BEGIN SOLUTION\nSECRET\n```",
         "| a | b |\n|-|-|\n| [[SECRET]] | [[ SECRET \\| x]] | [[SECRET]] |",
         "a | b\n-|-\n[[SECRET]] | [[SECRET]]",
         "> :::{note}\n> | a |\n> |-|\n> | [[SECRET]]\n> :::",

@@ -1,8 +1,9 @@
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import cell, lesson_of, notebook
+from reading import cell, course_of, lesson_of, notebook
 
 LOAD = "import pandas as pd\ndays = pd.read_csv('hires.csv')"
 FIT = "slope, intercept = np.polyfit(x, y, 1)"
@@ -86,3 +87,45 @@ def test_ids_stay_unique_and_settle(tmp_path_factory, first, second):
     new = lesson_of(folder, markdown(*second), previous=[lesson_of(folder, markdown(*first))])
     assert len(set(ids(new))) == len(second)
     assert lesson_of(folder, markdown(*second), previous=[new]) == new
+
+
+def test_blocks_and_blanks_are_found_in_a_version_that_was_rolled_back(tmp_path):
+    def version(number, **options):
+        table = f"| x | y |\n|-|-|\n| mean of {number} days | [[1]] |"
+        return lesson_of(tmp_path, markdown(LOAD, f"{FIT} * {number}") + table, **options)
+
+    first = lesson_of(tmp_path, markdown(LOAD, "slope = 0"))
+    second = version(2, previous=[first])
+    third = version(3, previous=[first], older=[second])
+    assert (ids(third), third.blanks[0].id) == (ids(second), second.blanks[0].id)
+
+
+def test_a_new_block_does_not_inherit_from_whatever_once_stood_in_its_place(tmp_path):
+    first = lesson_of(tmp_path, markdown(LOAD) + "Fit.\n" + markdown("print(slope)"))
+    second = lesson_of(tmp_path, markdown(LOAD), previous=[first])
+    text = markdown(LOAD) + "Count.\n" + markdown("print(len(days))")
+    assert ids(lesson_of(tmp_path, text, previous=[second], older=[first]))[1] not in ids(first)
+
+
+TEMPLATE = "Read the text, run each cell in turn, and ask if you are stuck for ten minutes.\n"
+A, B, C = (TEMPLATE + markdown(source) for source in (LOAD, FIT, PLOT))
+
+
+@pytest.mark.parametrize(
+    ("files", "lineages"),
+    [
+        ({"m/x.md": A.replace("days", "year"), "2.md": B}, ["2", "1"]),
+        ({"1.md": B, "2.md": A}, ["2", "1"]),
+        ({"1.md": C, "2.md": A, "3.md": B}, ["1#1", "1", "2"]),
+        ({"0.md": A, "1.md": A + "More.", "2.md": B}, ["0", "1", "2"]),
+        ({"1.md": "All new.", "3.md": C}, ["1", "3"]),
+        ({"1.md": b"\xff", "3.md": A}, ["3"]),
+    ],
+    ids=["moved", "swapped", "renumbered", "copied", "rewritten and replaced", "broken"],
+)
+def test_lessons_are_found_again_by_their_text(tmp_path, files, lineages):
+    before = course_of(tmp_path / "old", {"1.md": A, "2.md": B}).lessons
+    after = course_of(tmp_path / "new", files, previous=before).lessons
+    assert [lesson.lineage for lesson in after] == lineages
+    known = {lesson.lineage: ids(lesson) for lesson in before}
+    assert all(ids(each) == known.get(each.lineage, ids(each)) for each in after if each.blocks)

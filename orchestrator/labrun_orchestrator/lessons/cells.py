@@ -1,43 +1,15 @@
 """Reads a notebook's cells into a draft, whichever file they came from."""
 
-from dataclasses import dataclass, field
-from typing import Any
-
-from . import answers
+from . import answers, otter
+from .cell import Cell
 from .draft import Code, Draft
-from .fences import tags_in
 from .markup import folded
 from .model import Kind, Problem
+from .names import is_for_instructors
 from .passage import Passage
+from .private import instructors_note
 from .prose import fenced, read_passage
 from .text import front_matter, string_at
-
-
-@dataclass
-class Cell:
-    type: str
-    source: str
-    line: int
-    on_one_line: bool = False
-    id: str | None = None
-    metadata: dict[str, Any] = field(default_factory=dict)
-    outputs: list[dict[str, Any]] = field(default_factory=list)
-    attachments: dict[str, Any] = field(default_factory=dict)
-
-    def flag(self, group: str, name: str) -> bool:
-        flags = self.metadata.get(group)
-        return isinstance(flags, dict) and flags.get(name) is True
-
-    @property
-    def tags(self) -> set[str]:
-        tags = tags_in(self.metadata.get("tags"))
-        # jupytext keeps the bare words after a fence's language as keys without a value, or,
-        # if they are no identifiers, all under one key.
-        tags |= tags_in([key for key, value in self.metadata.items() if value is None])
-        tags |= tags_in(self.metadata.get("incorrectly_encoded_metadata"))
-        if self.flag("jupyter", "source_hidden"):
-            tags.add("hide-input")
-        return tags
 
 
 def read_cells(draft: Draft, cells: list[Cell], metadata: object) -> None:
@@ -53,8 +25,12 @@ def read_cells(draft: Draft, cells: list[Cell], metadata: object) -> None:
         settings, cells[0].source = front_matter(cells[0].source)
         draft.settings |= settings
     draft.title = draft.title or string_at(draft.settings, "title").strip()
+    if (from_master := otter.as_lesson(cells, runs=language == "python")) is not None:
+        cells, draft.has_answers = from_master, True
     for cell in cells:
-        if cell.type == "code":
+        if is_for_instructors(*cell.tags):
+            draft.problems.append(instructors_note(draft.file, cell.line))
+        elif cell.type == "code":
             _code(draft, cell, language, kinds.get(language))
         elif cell.tags & {"solution", "check", "remove-cell"}:
             draft.has_answers |= "remove-cell" not in cell.tags
@@ -76,6 +52,7 @@ def _language(metadata: object) -> str:
 def _code(draft: Draft, cell: Cell, language: str, kind: Kind | None) -> None:
     code = Code(cell.source, language, kind, cell.line, cell.tags, cell.outputs, cell.id)
     code.graded, code.answer = cell.flag("nbgrader", "grade"), cell.flag("nbgrader", "solution")
+    code.stub = cell.stub
     passage = Passage("", draft.file, cell.line, problems=draft.problems)
     passage.tokens = draft.add_code(code)
     draft.passages.append(passage)
@@ -88,7 +65,7 @@ def _code(draft: Draft, cell: Cell, language: str, kind: Kind | None) -> None:
 
 
 def _text(draft: Draft, cell: Cell) -> None:
-    parts = answers.split(cell.source, answers.TEXT_STUB, prose=True)
+    parts = answers.split(cell.source, answers.TEXT_STUB, cell.line, prose=True)
     text = parts.visible
     if cell.flag("nbgrader", "solution") and "SOLUTION" not in parts.regions:
         text = answers.TEXT_STUB
@@ -103,7 +80,5 @@ def _text(draft: Draft, cell: Cell) -> None:
     }
     passage = Passage(text, line=cell.line, on_one_line=cell.on_one_line, attachments=attachments)
     read_passage(draft, passage, fences_run=False, cells_run=False)
-    if parts.unclosed is not None:
-        passage.fault(parts.unclosed, "This BEGIN marker has no END marker.")
     if "hide-cell" in cell.tags:
         passage.tokens = folded(passage.tokens)

@@ -10,91 +10,145 @@ from pathlib import Path
 from ..errors import N_, Refusal, TooLarge
 from . import limits
 from .draft import Draft
-from .folder import is_lesson, list_files, unreadable
+from .folder import is_lesson, list_files, matches_within, unreadable
 from .lesson import finish
 from .limits import Unreadable
+from .lineage import trace
 from .links import Links, lesson_path
 from .markdown_file import read_markdown
 from .model import Course, Lesson, Problem
 from .notebook_file import read_notebook
-from .settings import Settings, read_settings
+from .private import each_once, find_private, withheld
+from .settings import Settings, is_near_miss, is_settings, read_settings, restricts
 from .text import decode
-from .twins import find_twins
+from .twins import TWIN, find_twins
 
-SETTINGS = "course.yaml"
 REQUIREMENTS = "requirements.txt"
 
 
 def is_course(folder: Path) -> bool:
-    """Whether it has course.yaml or a lesson at its top, a README aside."""
-    if not folder.is_dir():
-        return False
-    names = (entry.name for entry in folder.iterdir() if entry.is_file())
-    return any(
-        name == SETTINGS or (is_lesson(name) and name[0] != "." and name.lower() != "readme.md")
-        for name in names
+    """Whether it has settings or a lesson at its top, a README aside."""
+    return folder.is_dir() and (
+        has_settings(folder)
+        or any(
+            is_lesson(name) and name[0] != "." and name.lower() != "readme.md"
+            for name in _file_names(folder)
+        )
     )
 
 
+def has_settings(folder: Path) -> bool:
+    """Also under a wrong name, which `read_course` then points out."""
+    return os.access(folder, os.R_OK | os.X_OK) and any(_settings_files(folder))
+
+
 def read_course(
-    folder: Path, *, name: str | None = None, max_bytes: int, previous: Sequence[Lesson] = ()
+    folder: Path,
+    *,
+    name: str | None = None,
+    max_bytes: int,
+    previous: Sequence[Lesson] = (),
+    older: Sequence[Lesson] = (),
 ) -> Course:
     """Raises a `Refusal` only if nothing can be taken; a broken file becomes a `Problem`.
 
-    Blocks and blanks that are found again in `previous`, the stored version, keep their ids.
+    Lessons, blocks and blanks keep their identity if they are found again in `previous`, the
+    stored version to go by, or else in `older`, the lessons of all others, newest first.
     """
     if not folder.is_dir() or not os.access(folder, os.R_OK | os.X_OK):
         message = N_("%(folder)s is not a folder that can be read.")
         raise Refusal("not_a_course", message, folder=str(folder))
     root = folder.resolve()
     name = name or unicodedata.normalize("NFC", Path(os.path.abspath(folder)).name)
-    settings = _settings(root)
+    settings_file, settings = _settings(root)
     course = Course(name, settings.title or name, settings.language, settings.visibility, None)
     for line, warning in settings.warnings:
         course.problems.append(
-            Problem(severity="warning", file=SETTINGS, line=line, message=warning)
+            Problem(severity="warning", file=settings_file, line=line, message=warning)
         )
-    files = list_files(root, settings.exclude, course.problems)
-    files.pop(SETTINGS, None)
-    sources = {file: path for file, path in files.items() if is_lesson(file)}
-    if not sources:
+    listed = list_files(root, settings.exclude, course.problems)
+    listed.pop(settings_file, None)
+    if not any(map(is_lesson, listed)):
         message = N_("%(folder)s holds no lessons: no .md or .ipynb files.")
         raise Refusal("not_a_course", message, folder=str(folder))
+    private = _private(root, listed, settings)
+    course.problems += each_once(private.values())
+    files = {file: path for file, path in listed.items() if file not in private}
+    sources = {file: path for file, path in files.items() if is_lesson(file)}
     if requirements := files.pop(REQUIREMENTS, None):
         with _as_problem(course, REQUIREMENTS):
             course.requirements = _read_text(requirements, limits.SETTINGS_BYTES)
     # Twins are known only once the lessons are read, but a course far too large need not wait.
     _refuse_above(max_bytes, [p for f, p in files.items() if not _may_be_source(f, sources)])
     drafts = _read_drafts(course, sources)
-    withheld = find_twins(files, sources, drafts) | sources.keys()
-    data = {file: path for file, path in files.items() if file not in withheld}
+    twins = find_twins(files, sources, drafts)
+    course.problems += [withheld(file, TWIN) for file in files if file in twins]
+    data = {file: path for file, path in files.items() if file not in twins and file not in sources}
     _refuse_above(max_bytes, list(data.values()))
     for file, path in data.items():
         with _as_problem(course, file):
             course.files[file] = path.read_bytes()
             if path.stat().st_mode & 0o100:
                 course.executables.add(file)
-    links = Links(course, drafts, withheld | {SETTINGS, REQUIREMENTS})
-    stored = {lesson.path: lesson for lesson in previous}
+    links = Links(course, drafts, (listed.keys() - data.keys()) | {settings_file})
+    unread = {lesson_path(file) for file in listed if is_lesson(file)} - drafts.keys()
+    histories = trace(drafts, previous, older, unread)
     for lesson, draft in drafts.items():
         with _as_problem(course, draft.file):
-            course.lessons.append(finish(draft, links, settings, stored.get(lesson)))
+            course.lessons.append(finish(draft, links, settings, histories[lesson]))
         course.problems += sorted(draft.problems, key=lambda problem: problem.line or 0)
     return course
 
 
-def _settings(root: Path) -> Settings:
-    path = root / SETTINGS
-    if not path.is_file():
-        return Settings()
+def _settings(root: Path) -> tuple[str, Settings]:
+    """With the name of their file."""
+    name, *others = _settings_files(root) or [""]
     try:
-        return read_settings(_read_text(path, limits.SETTINGS_BYTES))
+        if others:
+            raise Unreadable(f"{others[0]} holds settings too. Join the two in course.yaml.")
+        if name and not is_settings(name):
+            raise Unreadable("Settings are not read under this name. Call the file course.yaml.")
+        return name, read_settings(_read_text(root / name, limits.SETTINGS_BYTES) if name else "")
     except Unreadable as error:
-        problem = Problem(severity="error", file=SETTINGS, line=error.line, message=str(error))
+        problem = error.as_problem(name)
     except OSError as error:
-        problem = unreadable(SETTINGS, error)
+        problem = unreadable(name, error)
     # Going on without it could publish what it excludes or keeps for accounts.
     raise Refusal("bad_course_settings", "%(problem)s", problem=str(problem))
+
+
+def _settings_files(folder: Path) -> list[str]:
+    names = _file_names(folder)
+    return [name for name in names if is_settings(name)] or [
+        name for name in names if is_near_miss(name) and _restricts(folder / name)
+    ]
+
+
+def _file_names(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in folder.iterdir() if entry.is_file())
+
+
+def _restricts(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return restricts(file.read(limits.SETTINGS_BYTES))
+    except OSError:
+        return True
+
+
+def _private(root: Path, files: dict[str, Path], settings: Settings) -> dict[str, Problem]:
+    inner_courses = [
+        file
+        for file, path in files.items()
+        if is_settings(posixpath.basename(file)) and _restricts(path)
+    ]
+    private = find_private(files, settings.include, inner_courses)
+    # A symlink must not bring one back under another name.
+    for file, path in files.items():
+        goal = unicodedata.normalize("NFC", str(path.relative_to(root)))
+        if goal in private and not matches_within(file, settings.include):
+            private.setdefault(file, withheld(file, private[goal].message))
+    return private
 
 
 def _read_drafts(course: Course, sources: dict[str, Path]) -> dict[str, Draft]:
@@ -149,5 +203,4 @@ def _as_problem(course: Course, file: str) -> Iterator[None]:
         course.problems.append(unreadable(file, error))
     except (Unreadable, RecursionError) as error:
         cause = error if isinstance(error, Unreadable) else Unreadable("It is nested too deeply.")
-        problem = Problem(severity="error", file=file, line=cause.line, message=str(cause))
-        course.problems.append(problem)
+        course.problems.append(cause.as_problem(file))

@@ -9,7 +9,9 @@ from markdown_it.token import Token
 from . import limits
 from .fences import PYTHON, SHELLS, Fence, read_fence, tags_in
 from .markup import first_line, inline, label, markup, shown_code, target
+from .names import is_for_instructors, is_instructors_title
 from .passage import Passage
+from .private import instructors_note
 
 # Each name's colour and label.
 _CALLOUTS = {
@@ -36,7 +38,6 @@ _FOLDS = {
     "toggle": "details",
     "details": "details",
     "spoiler": "details",
-    "instructor": "details",
 }
 _ENDS = {"exercise-end": "</aside>", "solution-end": "</details>"}
 _LISTINGS = {"code", "code-block", "sourcecode"}
@@ -92,6 +93,13 @@ class Directives:
         if not closed:
             passage.warn(start, f"This {token.markup} is never closed.")
         fence = read_fence(token.info, token.content, passage.file_line(start))
+        if _is_instructors(fence, is_box=fence.directive or token.type == "colon_fence"):
+            if not closed:
+                cause = "this note for instructors is never closed"
+                raise limits.Inseparable(cause, passage.file_line(start))
+            passage.problems.append(instructors_note(passage.file, passage.file_line(start)))
+            passage.replace(start, end, "")
+            return []
         if self._is_code(token, fence):
             token.type, token.meta = "fence", {"fence": fence}
             return [token]
@@ -166,6 +174,17 @@ class Directives:
 
     def _not_understood(self, name: str, line: int) -> None:
         self.passage.warn(line, f"The directive {{{name}}} is unknown; its content is shown as is.")
+
+
+def _is_instructors(fence: Fence, *, is_box: bool) -> bool:
+    labels = [fence.name, *fence.tags]
+    if fence.name == "only":
+        labels.append(fence.argument)
+    elif fence.name == "content-visible":
+        labels += [fence.option("when-profile"), fence.option("when-meta")]
+    title = fence.option("title") or fence.argument
+    is_titled = is_box and fence.name.removeprefix("callout-") in _CALLOUTS.keys() | _FOLDS.keys()
+    return is_for_instructors(*labels) or (is_titled and is_instructors_title(title))
 
 
 def _box(name: str, fence: Fence, title: Token | None) -> tuple[list[Token], Token]:

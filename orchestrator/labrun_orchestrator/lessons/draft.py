@@ -33,6 +33,7 @@ class Code:
     """nbgrader's test cell."""
     answer: bool = False
     """nbgrader's answer cell."""
+    stub: str | None = None
 
 
 @dataclass
@@ -59,6 +60,11 @@ class Draft:
     """The paragraph or heading since the last block."""
     _tested: Block | None = None
 
+    @property
+    def is_abridged(self) -> bool:
+        """Whether its file holds anything that learners must not see."""
+        return self.has_answers or any(each.severity == "withheld" for each in self.problems)
+
     def add_code(self, code: Code) -> list[Token]:
         """Takes the code in, and returns what the page shows in its place."""
         code.source = code.source.lstrip("\n").rstrip()
@@ -67,10 +73,8 @@ class Draft:
         if "check" in code.tags:
             self.add_check(code.source, code.line)
             return []
-        stub = answers.CODE_STUB if code.kind != "command" else "# YOUR CODE HERE"
-        parts = answers.split(code.source, stub)
-        if parts.unclosed is not None:
-            self.fault(code.line, "A BEGIN marker in this block has no END marker.")
+        stub = "# YOUR CODE HERE" if code.kind == "command" else code.stub or answers.CODE_STUB
+        parts = answers.split(code.source, stub, code.line)
         solution = parts.solved if "SOLUTION" in parts.regions else None
         if code.answer and solution is None and "YOUR CODE HERE" not in code.source:
             parts.visible, solution = stub, parts.solved or None

@@ -1,5 +1,6 @@
 """Lists the files that belong to a course."""
 
+import itertools
 import os
 import re
 import unicodedata
@@ -68,23 +69,37 @@ def unreadable(path: str, error: OSError) -> Problem:
     return Problem(severity="error", file=path, line=None, message=message)
 
 
-def _is_inside(real: Path, root: Path, exclude: Sequence[str]) -> bool:
-    """A symlink must not bring back what is outside, hidden or excluded."""
-    if not real.is_relative_to(root):
-        return False
-    path = real.relative_to(root)
-    steps = [path, *path.parents[:-1]]
-    return not any(_is_ignored(unicodedata.normalize("NFC", str(s)), exclude) for s in steps)
+def steps_to(path: str) -> list[str]:
+    """The folders above it from the top down, and then the path itself."""
+    return list(itertools.accumulate(path.split("/"), "{}/{}".format))
 
 
-def _is_ignored(path: str, exclude: Sequence[str]) -> bool:
+def matches_within(path: str, patterns: Sequence[str]) -> bool:
+    """Whether a pattern names it, or a folder above it."""
+    return any(_matches(step, patterns) for step in steps_to(path))
+
+
+def _matches(path: str, patterns: Sequence[str]) -> bool:
+    """As `exclude` and `include` mean it: names anywhere, or paths from the top."""
     name = path.rpartition("/")[2]
-    if name.startswith((".", "~$")) or name.endswith("~") or name in _LITTER:
-        return True
-    for written in exclude:
+    for written in patterns:
         pattern = unicodedata.normalize("NFC", written).removesuffix("/**").rstrip("/")
         from_top = pattern.removeprefix(".").lstrip("/") if "/" in pattern[:2] else pattern
         forms = (from_top, from_top.replace("**/", ""))
         if fnmatchcase(name, pattern) or any(fnmatchcase(path, form) for form in forms):
             return True
     return False
+
+
+def _is_inside(real: Path, root: Path, exclude: Sequence[str]) -> bool:
+    """A symlink must not bring back what is outside, hidden or excluded."""
+    if not real.is_relative_to(root):
+        return False
+    path = unicodedata.normalize("NFC", str(real.relative_to(root)))
+    return real == root or not any(_is_ignored(step, exclude) for step in steps_to(path))
+
+
+def _is_ignored(path: str, exclude: Sequence[str]) -> bool:
+    name = path.rpartition("/")[2]
+    is_litter = name.startswith((".", "~$")) or name.endswith("~") or name in _LITTER
+    return is_litter or _matches(path, exclude)

@@ -1,8 +1,8 @@
-"""Keeps the ids of blocks and blanks from one version of a lesson to the next."""
+"""Keeps the ids of blocks and blanks across the versions of a lesson."""
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,35 +35,44 @@ class _Item:
         return set(re.findall(r"\w+", self.text))
 
 
-def name_blocks(blocks: Sequence[Block], previous: Sequence[Block]) -> None:
+_KEYS: tuple[Callable[[_Item], Hashable], ...] = (
+    lambda item: item.cell_id,
+    lambda item: (item.kind, item.text, item.context),
+    lambda item: (item.kind, item.text),
+)
+
+
+def name_blocks(blocks: Sequence[Block], stored: Sequence[Sequence[Block]]) -> None:
+    """`stored` has the blocks of each kept version, the one to go by first."""
+
     def items(blocks: Sequence[Block]) -> list[_Item]:
         return [_Item(b.id, b.kind, b.source, b.context, b.cell_id) for b in blocks]
 
-    for block, name in zip(blocks, _ids(items(blocks), items(previous)), strict=True):
+    for block, name in zip(blocks, _ids(items(blocks), list(map(items, stored))), strict=True):
         block.id = name
 
 
-def name_blanks(blanks: Sequence[Blank], previous: Sequence[Blank]) -> None:
+def name_blanks(blanks: Sequence[Blank], stored: Sequence[Sequence[Blank]]) -> None:
     def items(blanks: Sequence[Blank]) -> list[_Item]:
         return [_Item(b.id, "blank", b.place, b.context) for b in blanks]
 
-    for blank, name in zip(blanks, _ids(items(blanks), items(previous)), strict=True):
+    for blank, name in zip(blanks, _ids(items(blanks), list(map(items, stored))), strict=True):
         blank.id = name
 
 
-def _ids(new: list[_Item], old: list[_Item]) -> list[str]:
-    matches: dict[int, int] = {}
-    _match_equal(new, old, matches, lambda item: item.cell_id)
-    _match_equal(new, old, matches, lambda item: (item.kind, item.text, item.context))
-    _match_equal(new, old, matches, lambda item: (item.kind, item.text))
-    _match_alike(new, old, matches)
+def _ids(new: list[_Item], versions: list[list[_Item]]) -> list[str]:
+    matches: dict[int, str] = {}
+    for key in _KEYS:
+        for old in versions:
+            _match_equal(new, old, matches, key)
+    _match_alike(new, versions, matches)
     # A deleted item's id stays out of use, or its learners' work would turn up in another.
-    taken = {item.id for item in old}
+    taken = {item.id for old in versions for item in old}
     repeats: Counter[str] = Counter()
     ids = []
     for index, item in enumerate(new):
         if index in matches:
-            ids.append(old[matches[index]].id)
+            ids.append(matches[index])
             continue
         base = digest(f"{item.kind}\n{item.text}\n{item.context}")
         name = item.cell_id if item.cell_id and _VALID.fullmatch(item.cell_id) else base
@@ -76,45 +85,58 @@ def _ids(new: list[_Item], old: list[_Item]) -> list[str]:
 
 
 def _match_equal(
-    new: list[_Item], old: list[_Item], matches: dict[int, int], key: Callable[[_Item], Hashable]
+    new: list[_Item], old: list[_Item], matches: dict[int, str], key: Callable[[_Item], Hashable]
 ) -> None:
     used = set(matches.values())
-    waiting: dict[Hashable, deque[int]] = defaultdict(deque)
-    for index, item in enumerate(old):
-        if index not in used and key(item) is not None:
-            waiting[key(item)].append(index)
+    waiting: dict[Hashable, deque[str]] = defaultdict(deque)
+    for item in old:
+        if item.id not in used and key(item) is not None:
+            waiting[key(item)].append(item.id)
     for index, item in enumerate(new):
         if index not in matches and waiting.get(key(item)):
             matches[index] = waiting[key(item)].popleft()
 
 
-def _match_alike(new: list[_Item], old: list[_Item], matches: dict[int, int]) -> None:
+def _match_alike(new: list[_Item], versions: list[list[_Item]], matches: dict[int, str]) -> None:
+    scored = [
+        (-score, age, moved, index, name)
+        for age, old in enumerate(versions)
+        for score, moved, index, name in _candidates(new, old, matches, is_older=age > 0)
+    ]
+    used = set(matches.values())
+    for *_, index, name in sorted(scored):
+        if index not in matches and name not in used:
+            matches[index] = name
+            used.add(name)
+
+
+def _candidates(
+    new: list[_Item], old: list[_Item], matches: dict[int, str], *, is_older: bool
+) -> Iterator[tuple[float, bool, int, str]]:
     """Compares each item with a few others only: those in its place or sharing rare words."""
-    free = set(range(len(old))) - set(matches.values())
+    positions = {item.id: index for index, item in enumerate(old)}
+    free = {positions[name] for name in positions.keys() - matches.values()}
     holders: dict[str, list[int]] = defaultdict(list)
     for index in sorted(free):
         for word in old[index].words | {old[index].context}:
             holders[word].append(index)
-    scored = []
     in_place = -1
     for index, item in enumerate(new):
-        in_place = matches.get(index, in_place + 1)
         if index in matches:
+            in_place = positions.get(matches[index], in_place)
             continue
+        in_place += 1
         rare = (holders[word] for word in sorted(item.words | {item.context}))
         shared = Counter(other for others in rare if len(others) <= _COMMON for other in others)
         for other in ({n for n, _ in shared.most_common(_CANDIDATES)} | {in_place}) & free:
             same_context = item.context == old[other].context
             # Two different cell ids say that the author made a new cell.
             renewed = item.cell_id and old[other].cell_id
-            near = (other == in_place or same_context) and not renewed
+            # Over many versions much has stood in one place, so there the place is no sign.
+            near = (same_context or (other == in_place and not is_older)) and not renewed
             score = _likeness(item, old[other])
             if score >= (_ALIKE_IN_PLACE if near else _ALIKE):
-                scored.append((-score - 0.1 * same_context, other != in_place, index, other))
-    for *_, index, other in sorted(scored):
-        if index not in matches and other in free:
-            matches[index] = other
-            free.remove(other)
+                yield score + 0.1 * same_context, other != in_place, index, old[other].id
 
 
 def _likeness(one: _Item, other: _Item) -> float:

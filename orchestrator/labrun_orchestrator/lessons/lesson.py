@@ -6,6 +6,7 @@ from typing import Any
 
 from .draft import Draft
 from .identity import name_blanks, name_blocks
+from .lineage import History
 from .links import Links, lesson_path
 from .model import Block, Html, Lesson, Slot
 from .removed import drop_unneeded
@@ -14,10 +15,10 @@ from .settings import Settings, language_tag, workdir
 from .text import string_at
 
 
-def finish(draft: Draft, links: Links, settings: Settings, previous: Lesson | None) -> Lesson:
+def finish(draft: Draft, links: Links, settings: Settings, history: History) -> Lesson:
     drop_unneeded(draft)
-    name_blocks(draft.blocks, previous.blocks if previous else [])
-    name_blanks(draft.blanks, previous.blanks if previous else [])
+    name_blocks(draft.blocks, [lesson.blocks for lesson in history.lessons])
+    name_blanks(draft.blanks, [lesson.blanks for lesson in history.lessons])
     parts: list[Html | Slot] = []
     for passage in draft.passages:
         parts += Renderer(passage, links).parts()
@@ -37,6 +38,7 @@ def finish(draft: Draft, links: Links, settings: Settings, previous: Lesson | No
         blocks=draft.blocks,
         blanks=draft.blanks,
         notebook=_notebook(draft),
+        lineage=history.lineage,
     )
 
 

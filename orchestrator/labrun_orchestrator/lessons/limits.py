@@ -1,4 +1,6 @@
-"""How much the reader takes, and the error for a file that it cannot take."""
+"""How much the reader takes, and the errors for a file that it cannot take."""
+
+from .model import Problem
 
 FILES = 10_000
 NOTEBOOK_BYTES = 50_000_000
@@ -25,3 +27,16 @@ class Unreadable(Exception):
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
+
+    def as_problem(self, file: str) -> Problem:
+        return Problem(severity="error", file=file, line=self.line, message=str(self))
+
+
+class Inseparable(Unreadable):
+    """A lesson holds answers, and it is not certain where they begin and end."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(
+            f"The lesson is withheld, since its answers cannot be separated for certain: {cause}.",
+            line,
+        )

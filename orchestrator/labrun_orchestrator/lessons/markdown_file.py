@@ -5,7 +5,8 @@ from typing import Any
 
 import jupytext  # type: ignore[import-untyped]
 
-from .cells import Cell, read_cells
+from .cell import Cell
+from .cells import read_cells
 from .draft import Draft
 from .limits import Unreadable
 from .passage import Passage

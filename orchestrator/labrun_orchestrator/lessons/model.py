@@ -7,7 +7,7 @@ never goes to a learner as a whole. Its `Html` parts hold none.
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 Kind = Literal["command", "cell"]
 Visibility = Literal["public", "accounts"]
@@ -99,13 +99,18 @@ class Lesson(BaseModel):
     blanks: list[Blank]
     notebook: list[dict[str, Any]]
     """The learner's view as nbformat 4 cells. A block's cell has `metadata.labrun.block`."""
+    lineage: str = Field(default_factory=lambda fields: fields["path"])
+    """The same in every version, also when the file is renamed. It begins as the path."""
+    withheld: bool = False
+    """Found to be private after it was stored. It is kept for its ids alone."""
 
     def block(self, block_id: str | None) -> Block | None:
         return next((block for block in self.blocks if block.id == block_id), None)
 
 
 class Problem(BaseModel):
-    severity: Literal["error", "warning"]
+    severity: Literal["error", "warning", "withheld"]
+    """What is `withheld` is no fault: it is private, and learners do not receive it."""
     file: str
     line: int | None
     message: str

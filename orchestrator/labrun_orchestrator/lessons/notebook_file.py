@@ -13,7 +13,8 @@ from typing import Any
 import nbformat
 
 from . import limits
-from .cells import Cell, read_cells
+from .cell import Cell
+from .cells import read_cells
 from .draft import Draft
 from .limits import Unreadable
 from .text import joined, storable, string_at, tidy

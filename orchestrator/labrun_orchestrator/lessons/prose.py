@@ -6,13 +6,16 @@ from typing import Any
 
 from markdown_it.token import Token
 
-from . import syntax, transcripts
+from . import answers, syntax, transcripts
 from .anchors import slug
 from .draft import Code, Draft
 from .fences import PYTHON, SHELLS, Fence, tags_in
+from .limits import Inseparable
 from .markup import first_line
 from .model import Block, Heading
+from .names import is_for_instructors
 from .passage import Passage
+from .private import instructors_note
 from .sanitise import OURS
 from .tables import take_blanks
 from .tags import Attributes, rewrite_tags, start_tag
@@ -20,6 +23,7 @@ from .text import string_at
 
 _HEADING_ID = re.compile(r"\{\s*#([\w:.-]+)[^{}]*\}$")
 _HTML_TITLE = re.compile(r"<h1\b[^<>]*>(.{1,1000}?)</h1>", re.I | re.S)
+_CLASSES = re.compile(r"""<\w+[^<>]*\sclass=["']([^"'<>]*)""")
 _COMMENT = re.compile(r"(`++)[^`]*\1|<!--.*?(?:-->|\Z)", re.S)
 
 
@@ -36,6 +40,7 @@ def read_passage(
     in_title = False
     for index, token in enumerate(tokens):
         shown = [token]
+        _refuse_marked_prose(passage, token)
         if token.type == "fence":
             shown = _fence(draft, passage, token, fences_run=fences_run, cells_run=cells_run)
             if shown and shown[0].type == "block":
@@ -69,6 +74,19 @@ def plain_text(token: Token) -> str:
     ).strip()
 
 
+def _refuse_marked_prose(passage: Passage, token: Token) -> None:
+    """Outside code and a notebook's cells, nothing bounds what such a mark is about."""
+    if token.type not in ("inline", "html_block", "code_block"):
+        return
+    line = passage.file_line(first_line(token))
+    is_code = token.type == "code_block"
+    if answers.has_markers(token.content, prose=not is_code):
+        raise Inseparable("a marker stands in the prose", line)
+    html = "".join(t.content for t in token.children or [token] if t.type.startswith("html"))
+    if is_for_instructors(*" ".join(_CLASSES.findall(html)).split()):
+        raise Inseparable("a note for instructors is in HTML; write it as ::: instructor", line)
+
+
 def _without_removed_cells(passage: Passage) -> list[Token]:
     """In MyST, `+++ {"tags": […]}` starts a text cell, which the next cell of any kind ends."""
     kept: list[Token] = []
@@ -80,7 +98,10 @@ def _without_removed_cells(passage: Passage) -> list[Token]:
             since = None
         if token.type == "myst_block_break":
             tags = re.search(r'"tags"\s*:\s*\[[^\]]*', token.content)
-            if tags and tags_in(tags[0]) & {"remove-cell", "solution", "check"}:
+            if tags and is_for_instructors(*tags_in(tags[0])):
+                since = first_line(token)
+                passage.problems.append(instructors_note(passage.file, passage.file_line(since)))
+            elif tags and tags_in(tags[0]) & {"remove-cell", "solution", "check"}:
                 since = first_line(token)
         if since is None:
             kept.append(token)

@@ -1,5 +1,6 @@
 """course.yaml."""
 
+import difflib
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -8,7 +9,14 @@ from .limits import Unreadable
 from .model import Visibility
 from .text import load_yaml, storable, string_at
 
-_KEYS = ("title", "language", "lang", "exclude", "visibility", "workdir")
+_KEYS = ("title", "language", "lang", "exclude", "include", "visibility", "workdir")
+_RESTRICTING = ("exclude", "visibility")
+_RESTRICTS = re.compile(
+    rb"""^[^\w#\n]*(exclude["']?\s*[:=]|visibility\W++(?!public))""", re.I | re.M
+)
+_NEAR_MISS = re.compile(
+    r"\W*_?(courses?|kurs|labrun|课程)(\W.*)?\.(ya?ml|yam|ymal|json|toml|txt)(\.txt)?|course", re.I
+)
 
 
 @dataclass
@@ -16,9 +24,24 @@ class Settings:
     title: str = ""
     language: str | None = None
     exclude: list[str] = field(default_factory=list)
+    include: list[str] = field(default_factory=list)
     visibility: Visibility = "public"
     workdir: str | None = None
     warnings: list[tuple[int | None, str]] = field(default_factory=list)
+
+
+def is_settings(name: str) -> bool:
+    return name.lower() in ("course.yaml", "course.yml")
+
+
+def is_near_miss(name: str) -> bool:
+    """Whether the name may have been meant for the settings, as `course.yaml.txt` is."""
+    return bool(_NEAR_MISS.fullmatch(name)) and not is_settings(name)
+
+
+def restricts(content: bytes) -> bool:
+    """Whether a file that is not read as the settings asks to keep something from the public."""
+    return bool(_RESTRICTS.search(content))
 
 
 def read_settings(text: str) -> Settings:
@@ -30,14 +53,23 @@ def read_settings(text: str) -> Settings:
     if not isinstance(data, dict):
         raise Unreadable("It must hold lines such as `title: Statistics`.", 1)
     settings = Settings(string_at(data, "title").strip())
+    # Passing over one of these could publish what was to be private.
+    for key in _RESTRICTING:
+        if len(re.findall(rf"^{key}\s*:", text, re.M)) > 1:
+            raise Unreadable(f"`{key}` is given twice. Join them.", line(key))
     for key, value in data.items():
-        values = value if key == "exclude" and isinstance(value, list) else [value]
+        values = value if key in ("exclude", "include") and isinstance(value, list) else [value]
         if key not in _KEYS:
+            if meant := difflib.get_close_matches(key.lower(), _RESTRICTING, 1, 0.75):
+                message = f"The setting {storable(key)} is unknown. Did you mean `{meant[0]}`?"
+                raise Unreadable(message, line(key))
             settings.warnings.append((line(key), f"The setting {storable(key)} is unknown."))
         elif not all(isinstance(item, str) for item in values):
             raise Unreadable(f"`{key}` must be text.", line(key))
         elif key == "exclude":
             settings.exclude = [pattern for pattern in values if pattern]
+        elif key == "include":
+            settings.include = [pattern for pattern in values if pattern]
         elif key == "visibility":
             if value not in ("public", "accounts"):
                 raise Unreadable("`visibility` must be `public` or `accounts`.", line(key))
