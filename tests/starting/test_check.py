@@ -91,3 +91,13 @@ def test_faults_are_reported_by_file_and_line(tmp_path):
     assert "x is not 2" in output
     status, output = check(tmp_path, "--no-run")
     assert (status, reported(output, "error")) == (1, ["a.md:3"] * 2)
+
+
+def test_it_lists_what_will_be_published_and_what_will_not(tmp_path):
+    files = {"a.md": "# Loops", "a_solution.py": "1", "course.yml": "visibility: accounts"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    status, output = check(tmp_path, "--no-run")
+    assert "will be published, for those with an account:\n  a.md (Loops)\nFiles" in output
+    assert reported(output, "withheld") == ["  a_solution.py"]
+    assert (status, output.endswith("Errors: 0. Warnings: 0.\n")) == (0, True)

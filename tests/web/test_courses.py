@@ -52,7 +52,16 @@ def test_saving_a_course_reloads_it_and_learners_keep_their_work(tmp_path):
         ]
         eventually(lambda: "b.ipynb:1: error" in site.log())
 
+        admin = site.admin()
+        (tmp_path / "mistyped").mkdir()
+        site.labrun("migrate", courses=tmp_path / "mistyped")
+        assert "LABRUN_COURSES held no course" in admin.get("/admin/courses").text
+        assert len(learner.blocks(**here)) == 3
+        site.labrun("migrate", courses=course)
+        assert "LABRUN_COURSES" not in admin.get("/admin/courses").text
 
+
+@pytest.mark.effect_of("GET /api/lessons", "GET /api/lessons/{lesson_id}")
 def test_courses_are_added_listed_and_removed_on_a_running_server(site, regular, tmp_path):
     files = {
         "a.md": lesson("1") + "\n\n![x](x.svg)",
@@ -63,6 +72,10 @@ def test_courses_are_added_listed_and_removed_on_a_running_server(site, regular,
     assert "inside" in site.labrun("course", "list").stdout
     image = regular.get("/lessons/inside/a").text.split('<img src="/assets')[1].split('"')[0]
     assert "sandbox" in regular.get(f"/assets{image}").headers["content-security-policy"]
+    assert {"id": "inside/a", "title": "Title"} in regular.ok("GET", "/api/lessons")
+    assert [(each["kind"], each["source"]) for each in regular.blocks("inside/a")] == [
+        ("cell", "1")
+    ]
     visitor = site.visitor()
     assert "inside" not in visitor.get("/api/lessons").text
     paths = ("/api/lessons/inside/a", "/lessons/inside/a", f"/assets{image}")
@@ -79,6 +92,12 @@ def test_a_course_too_large_for_a_home_is_refused(site, tmp_path):
     assert "MB" in refused.stderr
 
 
+@pytest.mark.effect_of(
+    "GET /api/admin/courses",
+    "POST /api/admin/courses/upload",
+    "POST /api/admin/courses/{name}/versions/{version_id}/publish",
+    "DELETE /api/admin/courses/{name}",
+)
 def test_an_upload_is_checked_then_published_and_can_go_back(site, admin):
     def upload(source):
         archive = zipped({"sent/a.md": lesson(source), "__MACOSX/sent/._a.md": "x"})
@@ -98,7 +117,90 @@ def test_an_upload_is_checked_then_published_and_can_go_back(site, admin):
         admin.ok("POST", f"/api/admin/courses/sent/versions/{version['id']}/publish")
         assert admin.blocks("sent/a")[0]["source"] == source
     admin.ok("DELETE", "/api/admin/courses/sent")
+    assert admin.get("/api/lessons/sent/a").status_code == 404
     assert admin.ok("GET", "/api/admin/accounts", search="labrun.invalid") == []
+
+
+def test_what_is_private_is_withheld_and_the_author_is_told(site, admin, learner, tmp_path):
+    files = {
+        "a.md": lesson("1") + "\n\n::: instructor\nSECRET\n:::",
+        "Lösungen/a.md": "SECRET",
+        "a_solution.py": "SECRET",
+        "gradebook.db": "SECRET",
+        "data.csv": "1",
+    }
+    said = site.labrun("course", "add", write(tmp_path / "private", files)).stdout
+    console = admin.get("/admin/courses").text
+    for place in ("a.md:7", "Lösungen/", "a_solution.py", "gradebook.db"):
+        assert f"{place}: withheld: " in said and f"<li>{place}: " in console
+    assert "SECRET" not in learner.get("/lessons/private/a").text
+    assert learner.get("/lessons/private/Lösungen/a").status_code == 404
+    assert learner.sh("find -type f", lesson="private/a") == "./data.csv\n"
+    site.labrun("course", "add", write(tmp_path / "private", {"course.yml": "include: Lösungen"}))
+    assert "SECRET" in learner.get("/lessons/private/Lösungen/a").text
+    site.labrun("course", "remove", "private")
+
+
+def test_work_stays_when_a_version_that_was_rolled_back_returns_changed(site, regular, tmp_path):
+    def add(*sources):
+        folder = write(tmp_path / "back", {"a.md": lesson("import math", *sources)})
+        return site.core().library.add(folder).version.id
+
+    first = add()
+    add("radius = 1")
+    edit = {"lesson": "back/a", "key": regular.blocks("back/a")[1]["id"], "kind": "edit"}
+    regular.ok("PUT", "/api/work", edit | {"text": "mine"})
+    site.labrun("course", "publish", "back", first)
+    add("radius = 2")
+    (work,) = regular.ok("GET", "/api/work", lesson="back/a")
+    assert (work["key"], work["text"]) == (regular.blocks("back/a")[1]["id"], "mine")
+    site.labrun("course", "remove", "back")
+
+
+def test_work_follows_a_renamed_lesson_when_that_is_published(site, admin, learner, tmp_path):
+    old, new, core = "moving/a", "moving/part/b", site.core()
+    text = lesson("total = 1", "import os", "print(total)")
+    first = core.library.add(write(tmp_path / "moving", {"a.md": text})).version.id
+    blocks = learner.blocks(old)
+    key, account = blocks[0]["id"], core.roster.get(learner.email).id
+    learner.ok("PUT", "/api/work", {"lesson": old, "key": key, "kind": "edit", "text": "mine"})
+    run = learner.run_block(blocks[0], old)["id"]
+    classroom = admin.ok("POST", "/api/classes", {"course": "moving", "name": "7a"})
+    learner.ok("POST", "/api/classes/join", {"code": classroom["code"], "name": "Ann"})
+    note = {"lesson": old, "block": key, "learners": [account], "text": "Look again"}
+    admin.ok("POST", f"/api/classes/{classroom['id']}/notes", note)
+
+    def all_is_at(lesson_id, passed):
+        assert [each["text"] for each in learner.ok("GET", "/api/work", lesson=lesson_id)] == [
+            "mine"
+        ]
+        assert core.workbook.standing(account).passed == {lesson_id: {b["id"] for b in passed}}
+        assert [each.id for each in core.runs.history(account, lesson_id, key)] == [run]
+        assert [each.text for each in core.classes.notes_for(account, lesson_id)] == ["Look again"]
+
+    archive = zipped({"moving/part/b.md": text.replace("1", "2")})
+    second = admin.post(UPLOAD, params={"filename": "v.zip"}, content=archive).json()["id"]
+    all_is_at(old, blocks[:1])
+    assert core.catalogue.renamed_to(old) is None
+
+    # One run is under way, and one waits behind it.
+    until_told = (
+        "print('Go?')\nimport os, time\nwhile not os.path.exists('/tmp/go'): time.sleep(0.1)"
+    )
+    waiting = learner.start(until_told, "cell", old, blocks[1]["id"])
+    queued = learner.start("1", "cell", old, blocks[2]["id"])
+    learner.wait_for_text(waiting, "Go?")
+    for _ in range(2):
+        admin.ok("POST", f"/api/admin/courses/moving/versions/{second}/publish")
+    learner.sh("touch /tmp/go")
+    assert learner.wait(queued)["status"] == "succeeded"
+    all_is_at(new, blocks)
+    assert core.catalogue.renamed_to(old) == new
+
+    admin.ok("POST", f"/api/admin/courses/moving/versions/{first}/publish")
+    all_is_at(old, blocks)
+    assert (core.catalogue.renamed_to(old), core.catalogue.renamed_to(new)) == (None, old)
+    admin.ok("DELETE", "/api/admin/courses/moving")
 
 
 @pytest.mark.parametrize("name", ["../a.md", "/tmp/a.md", "x/../../a.md", "..\\a.md"])

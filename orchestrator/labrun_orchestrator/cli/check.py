@@ -9,7 +9,7 @@ import typer
 from labrun_orchestrator import installation
 from labrun_orchestrator.cli import local
 from labrun_orchestrator.cli.courses import wait_for_packages
-from labrun_orchestrator.cli.terminal import progress, say
+from labrun_orchestrator.cli.terminal import progress, report_problems, say
 from labrun_orchestrator.courses.checker import run_course
 from labrun_orchestrator.courses.library import max_course_bytes
 from labrun_orchestrator.engine.engine import Engine
@@ -28,10 +28,19 @@ def check(
     """Read every lesson and run every block in a real lab. Exit with 1 on a fault."""
     settings = load_settings()
     course = read_course(course_dir, max_bytes=max_course_bytes(settings))
-    problems = course.problems + ([] if no_run else _run(settings, course_dir))
+    withheld = [each for each in course.problems if each.severity == "withheld"]
+    problems = [each for each in course.problems if each.severity != "withheld"]
+    problems += [] if no_run else _run(settings, course_dir)
+    audience = "everybody" if course.visibility == "public" else "those with an account"
+    say(f"Lessons that will be published, for {audience}:" + ("" if course.lessons else " none"))
+    for lesson in course.lessons:
+        say(f"  {lesson.file} ({lesson.title})")
     say("Files that learners will receive:" + ("" if course.files else " none"))
     for path, content in course.files.items():
         say(f"  {path} ({len(content):,} bytes)")
+    if withheld:
+        say("Kept from learners:")
+        report_problems(withheld)
     for problem in sorted(problems, key=lambda each: (each.file, each.line or 0)):
         say(problem)
     errors = sum(problem.severity == "error" for problem in problems)

@@ -1,5 +1,6 @@
 """`labrun course ...`"""
 
+import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +15,7 @@ from labrun_orchestrator.cli.terminal import (
     moment,
     progress,
     report_course,
+    report_problems,
     say,
     table,
 )
@@ -21,6 +23,8 @@ from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses import folders
 from labrun_orchestrator.courses.catalogue import StoredCourse
 from labrun_orchestrator.courses.checker import build_problem
+from labrun_orchestrator.courses.library import LOADED
+from labrun_orchestrator.courses.protection import protect_stored_versions
 from labrun_orchestrator.errors import NotFound, Refusal, SetupError
 from labrun_orchestrator.lessons.model import Problem
 
@@ -78,15 +82,46 @@ def remove(name: str, data_dir: DataDir = None) -> None:
 
 
 def load_folders(core: Core, courses: dict[str, Path], *, all_or_fail: bool = False) -> None:
-    """What a start does. A refused course does not keep the others away, unless `all_or_fail`."""
-    for name, folder in courses.items():
-        try:
-            report_course(folders.load(core, name, folder))
-        except Refusal as refusal:
-            if all_or_fail:
-                raise
-            say(f"Course {name} was not loaded: {refusal}")
-    folders.withdraw_others(core, courses)
+    """What a start does. A refused course does not keep the others away, unless `all_or_fail`.
+
+    That is for folders which were named one by one, and not found in LABRUN_COURSES.
+    """
+    for version, reports in protect_stored_versions(core.database):
+        say(f"Course {version.course}: stored version {version.id} now withholds what is private")
+        report_problems(reports)
+    source = None if all_or_fail else core.settings.courses
+    private = folders.withheld_in(source) if source else []
+    for report in private:
+        say(f"{report} To load it as a course, give it a course.yaml.")
+    loaded = [_load(core, name, folder, all_or_fail) for name, folder in courses.items()]
+    # Any folder may have a README somewhere.
+    lessons = (each.path.lower() for course in loaded if course for each in course.lessons.values())
+    if mistaken := source is not None and set(lessons) <= {"readme"}:
+        say(
+            f"Warning: LABRUN_COURSES ({source}) holds no course that can be loaded, so no course "
+            "is withdrawn. Check its spelling. In Compose, a missing folder arrives empty."
+        )
+    core.database.set_option(folders.NONE_FOUND, {"folder": str(source)} if mistaken else {})
+    kept = set(core.database.option(LOADED) if mistaken else courses)
+    for name in folders.withdraw_others(core, kept - {each.file.rstrip("/") for each in private}):
+        say(f"Course {name} is no longer shown, since its folder is not among those to load.")
+
+
+def _load(core: Core, name: str, folder: Path, must_load: bool) -> StoredCourse | None:
+    try:
+        course = folders.load(core, name, folder)
+    except Refusal as refusal:
+        if must_load:
+            raise
+        say(f"Course {name} was not loaded: {refusal}")
+        return None
+    report_course(course)
+    if not any(shown and each.id == course.version.id for each, shown in core.library.versions()):
+        say(
+            "  An administrator's choice stands, so learners do not see this version. "
+            f"To change that: labrun course publish {shlex.quote(name)} {course.version.id}"
+        )
+    return course
 
 
 def wait_for_packages(core: Core, course: StoredCourse) -> Problem | None:

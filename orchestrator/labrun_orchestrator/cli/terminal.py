@@ -16,6 +16,7 @@ from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import StoredCourse
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.lessons.model import Problem
+from labrun_orchestrator.lessons.private import HOW_TO_INCLUDE
 from labrun_orchestrator.settings import load_settings
 from labrun_orchestrator.startup import open_core
 
@@ -71,8 +72,14 @@ def progress(title: str) -> Iterator[Callable[[str], None]]:
 def report_course(course: StoredCourse) -> None:
     count = len(course.lessons)
     say(f"Course {course.name}: {count} lesson{'' if count == 1 else 's'}")
-    for problem in course.version.problems:
-        say(f"  {Problem(**problem)}")
+    report_problems([Problem(**problem) for problem in course.version.problems])
+
+
+def report_problems(problems: Sequence[Problem]) -> None:
+    for problem in problems:
+        say(f"  {problem}")
+    if any(problem.severity == "withheld" for problem in problems):
+        say(f"  {HOW_TO_INCLUDE}")
 
 
 def _printable(text: str) -> str:

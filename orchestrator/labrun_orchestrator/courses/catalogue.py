@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
+from labrun_orchestrator.courses.renames import Whereabouts
 from labrun_orchestrator.errors import N_, NotFound, SignInNeeded
 from labrun_orchestrator.lessons.model import Lesson
 from labrun_orchestrator.storage.database import Database
@@ -25,6 +26,8 @@ class StoredCourse:
     """By id, in order."""
     files: dict[str, VersionFile]
     """By their path in a learner's home."""
+    withheld: list[Lesson]
+    """Those that were found to be private after they were stored."""
 
     @property
     def name(self) -> str:
@@ -89,6 +92,18 @@ class Catalogue:
     def lesson(self, lesson_id: str, *, signed_in: bool = True) -> StoredLesson:
         return self.course(lesson_id.partition("/")[0], signed_in=signed_in).lesson(lesson_id)
 
+    def renamed_to(self, lesson_id: str) -> str | None:
+        """The present id of a lesson that was published under this one, if no other has taken it."""
+        name, _, path = lesson_id.partition("/")
+        try:
+            lessons = self.course(name, signed_in=True).lessons
+        except NotFound:
+            return None
+        if lesson_id in lessons:
+            return None
+        lineage = Whereabouts(**self._database.option(Whereabouts.option(name))).left_by.get(path)
+        return next((now for now, lesson in lessons.items() if lesson.lineage == lineage), None)
+
     def asset(self, course: StoredCourse, sha256: str) -> VersionFile:
         with self._database.read() as session:
             if (file := session.get(VersionFile, (course.version.id, "asset", sha256))) is None:
@@ -104,4 +119,5 @@ class Catalogue:
             stored = session.scalars(documents.order_by(VersionLesson.position)).all()
             files = {f"{version.course}/{file.path}": file for file in session.scalars(data)}
         lessons = [Lesson.model_validate_json(document) for document in stored]
-        return StoredCourse(version, {f"{version.course}/{it.path}": it for it in lessons}, files)
+        shown = {f"{version.course}/{it.path}": it for it in lessons if not it.withheld}
+        return StoredCourse(version, shown, files, [it for it in lessons if it.withheld])

@@ -56,7 +56,7 @@ def _run_lesson(
             yield Problem(severity="warning", file=file, line=block.line, message=message)
         elif fault := _fault(core, run, block):
             line = (block.check_line if run.verdict else None) or block.line
-            if excuse and run.status != "interrupted":
+            if excuse and run.status != "interrupted" and run.verdict != "not_run":
                 message = f"{fault} (perhaps because of {excuse})"
                 yield Problem(severity="warning", file=file, line=line, message=message)
             else:
@@ -82,9 +82,14 @@ def _fault(core: Core, run: Run, block: Block) -> str | None:
     if run.status == "succeeded":
         if run.verdict == "timed_out":
             return "the check took too long"
+        if run.verdict == "not_run":
+            return f"the check could not run: {run.hint}" if run.hint else "the check could not run"
         return f"the check fails: {run.hint}" if run.verdict == "failed" else None
-    if block.raises and run.status == "failed":
-        return None
+    if block.raises and run.status == "failed" and not run.reason:
+        # It must count for a learner who runs it, and an untouched exercise never does.
+        if block.exercise or block.id in core.workbook.standing(run.account_id).passed[run.lesson]:
+            return None
+        return f"the block is meant to fail, but not with this error: {run.error}"
     if run.reason:
         return REASONS[run.reason] % Limits.of(core.settings, None).message_values()
     if block.kind == "cell":

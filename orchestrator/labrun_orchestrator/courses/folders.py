@@ -5,11 +5,15 @@ from pathlib import Path
 
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import StoredCourse
+from labrun_orchestrator.courses.library import LOADED, READ
 from labrun_orchestrator.errors import SetupError
-from labrun_orchestrator.lessons.course import is_course
+from labrun_orchestrator.lessons.course import has_settings, is_course
+from labrun_orchestrator.lessons.model import Problem
+from labrun_orchestrator.lessons.private import find_private
 
 SAMPLES = Path(__file__).parent.parent / "samples"
-_LOADED = "loaded_courses"
+NONE_FOUND = "courses_not_found"
+"""An option that the console shows, set while LABRUN_COURSES yields no course."""
 
 
 def courses_in(folder: Path, name: str | None = None) -> dict[str, Path]:
@@ -18,25 +22,50 @@ def courses_in(folder: Path, name: str | None = None) -> dict[str, Path]:
         raise SetupError(f"LABRUN_COURSES names {folder}, which is not a folder. Correct it.")
     if is_course(folder):
         return {name or folder.resolve().name: folder}
-    inside = (each for each in sorted(folder.iterdir()) if each.is_dir())
-    return {each.name: each for each in inside if not each.name.startswith((".", "_"))}
+    private = {report.file for report in withheld_in(folder)}
+    return {each.name: each for each in _inside(folder) if f"{each.name}/" not in private}
+
+
+def withheld_in(folder: Path) -> list[Problem]:
+    """The folders that look private, such as a grader's, and so are not taken for courses."""
+    if is_course(folder):
+        return []
+    files = [each.name for each in folder.iterdir() if each.is_file()]
+    # One lesson stands for whatever a folder holds.
+    lessons = [f"{each.name}/a.ipynb" for each in _inside(folder) if not has_settings(each)]
+    private = find_private(files + lessons)
+    return [private[lesson] for lesson in lessons if lesson in private]
 
 
 def load(core: Core, name: str, folder: Path) -> StoredCourse:
     """Publishes what has changed since the last load. Otherwise an administrator's choice stands."""
-    course = core.library.add(folder, name=name, publish=False)
-    loaded = core.database.option(_LOADED)
-    if loaded.get(name) != course.version.id:
-        core.library.publish(name, course.version.id)
-        core.database.set_option(_LOADED, loaded | {name: course.version.id})
+    loaded = core.database.option(LOADED)
+    last = loaded.get(name)
+    # Asked first, since adding a version may remove the oldest. What an earlier release stored
+    # differs from today's reading even if the folder has not changed.
+    overruled_before_upgrade = any(
+        version.id == last and not version.digest.startswith(READ) and not is_published
+        for version, is_published in core.library.versions()
+    )
+    course = core.library.add(folder, name=name, publish=False, after=last)
+    if last != course.version.id:
+        if not overruled_before_upgrade:
+            core.library.publish(name, course.version.id)
+        core.database.set_option(LOADED, loaded | {name: course.version.id})
     return course
 
 
-def withdraw_others(core: Core, names: Iterable[str]) -> None:
+def withdraw_others(core: Core, names: Iterable[str]) -> list[str]:
     """Takes off the site what an earlier start loaded and this one does not, such as the samples."""
-    loaded = core.database.option(_LOADED)
+    loaded = core.database.option(LOADED)
     published = {version.id for version, is_published in core.library.versions() if is_published}
-    for name in set(loaded) - set(names):
-        if loaded.pop(name) in published:
-            core.library.remove(name)
-    core.database.set_option(_LOADED, loaded)
+    withdrawn = [name for name in sorted(set(loaded) - set(names)) if loaded.pop(name) in published]
+    for name in withdrawn:
+        core.library.remove(name)
+    core.database.set_option(LOADED, loaded)
+    return withdrawn
+
+
+def _inside(folder: Path) -> list[Path]:
+    shown = (each for each in sorted(folder.iterdir()) if not each.name.startswith((".", "_")))
+    return [each for each in shown if each.is_dir()]

@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from labrun_orchestrator.courses import renames
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, requirements_digest
 from labrun_orchestrator.errors import NotFound
 from labrun_orchestrator.labs.hosts import alive
@@ -28,6 +29,13 @@ from labrun_orchestrator.storage.tables import (
 
 KEPT_VERSIONS = 10
 MAX_COURSE = 500 * MB
+LOADED = "loaded_courses"
+"""An option: by course, the version that was last loaded from its folder."""
+
+# A version's digest begins with one of these, unless an earlier release stored it and it may still
+# hold what is private. See `protection`.
+READ = "read-"
+PROTECTED = "protected-"
 
 
 def max_course_bytes(settings: Settings) -> int:
@@ -44,17 +52,25 @@ class Library:
         self._catalogue = catalogue
         self.max_bytes = max_course_bytes(settings)
 
-    def add(self, folder: Path, *, name: str | None = None, publish: bool = True) -> StoredCourse:
-        """Stores a folder as a new version, unless a stored one is just the same."""
+    def add(
+        self, folder: Path, *, name: str | None = None, publish: bool = True, after: str | None = None
+    ) -> StoredCourse:
+        """Stores a folder as a new version, unless a stored one is just the same.
+
+        `after` is the version that the folder was last read as, if that is known.
+        """
         name = name or folder.resolve().name
-        previous = self._known_lessons(name)
-        course = read_course(folder, name=name, max_bytes=self.max_bytes, previous=previous)
+        previous, *others = self._history(name, after) or [[]]
+        older = [lesson for lessons in others for lesson in lessons]
+        course = read_course(
+            folder, name=name, max_bytes=self.max_bytes, previous=previous, older=older
+        )
         with self._database.write() as session:
             session.execute(self._database.upsert(Course).values(name=name).on_conflict_do_nothing())
             row = session.get_one(Course, name, with_for_update=True)
             version_id = self._store(session, course)
             if publish:
-                row.version_id = version_id
+                _publish(session, row, version_id)
                 # Adding a course again is how its author asks for another try.
                 digest = requirements_digest(course.requirements or "")
                 session.execute(delete(PackageBuild).filter_by(digest=digest, state="failed"))
@@ -69,10 +85,12 @@ class Library:
             return [(version, version.id == published) for version, published in rows]
 
     def publish(self, name: str, version_id: str) -> None:
-        exists = select(Version.id).filter_by(id=version_id, course=name).exists()
-        chosen = update(Course).filter_by(name=name).where(exists).values(version_id=version_id)
-        if not self._database.change(chosen):
-            raise NotFound
+        with self._database.write() as session:
+            course = session.get(Course, name, with_for_update=True)
+            exists = select(Version.id).filter_by(id=version_id, course=name)
+            if course is None or not session.scalar(exists):
+                raise NotFound
+            _publish(session, course, version_id)
 
     def remove(self, name: str) -> None:
         """Takes a course off the site. Its versions stay, and with them its blocks' ids."""
@@ -88,13 +106,12 @@ class Library:
         with self._database.read() as session:
             return list(session.scalars(builds.where(alive())))
 
-    def _known_lessons(self, name: str) -> list[model.Lesson]:
-        """Each lesson as it last was, so ids outlive a version in which the file was broken."""
+    def _history(self, name: str, first: str | None) -> list[list[model.Lesson]]:
+        """The lessons of each kept version: `first`, the published one, and then the newest."""
         versions = [each for each in self.versions() if each[0].course == name]
-        known: dict[str, model.Lesson] = {}
-        for version, _ in sorted(versions, key=lambda each: not each[1]):
-            known = self._catalogue.version(version.id).lessons | known
-        return list(known.values())
+        versions.sort(key=lambda each: (each[0].id != first, not each[1]))
+        stored = (self._catalogue.version(version.id) for version, _ in versions)
+        return [[*each.lessons.values(), *each.withheld] for each in stored]
 
     def _store(self, session: Session, course: model.Course) -> str:
         documents = [lesson.model_dump_json() for lesson in course.lessons]
@@ -109,7 +126,8 @@ class Library:
             "requirements": course.requirements,
             "problems": [problem.model_dump() for problem in course.problems],
         }
-        digest = hashlib.sha256(json.dumps([about, documents, sorted(files)]).encode()).hexdigest()
+        content = json.dumps([about, documents, sorted(files)]).encode()
+        digest = READ + hashlib.sha256(content).hexdigest()
         if same := session.scalar(select(Version.id).filter_by(course=course.name, digest=digest)):
             return same
 
@@ -127,6 +145,17 @@ class Library:
             for role, path, sha, runs in files
         )
         return version.id
+
+
+def _publish(session: Session, course: Course, version_id: str) -> None:
+    def lessons(of: str | None) -> list[model.Lesson]:
+        documents = session.scalars(select(VersionLesson.document).filter_by(version_id=of))
+        return list(map(model.Lesson.model_validate_json, documents))
+
+    if course.version_id != version_id:
+        outgoing, incoming = lessons(course.version_id), lessons(version_id)
+        renames.follow(session, course.name, version_id, outgoing, incoming)
+        course.version_id = version_id
 
 
 def _prune(session: Session, course: Course, newest: str) -> None:
