@@ -83,7 +83,7 @@ def _fault(core: Core, run: Run, block: Block) -> str | None:
         if run.verdict == "timed_out":
             return "the check took too long"
         if run.verdict == "not_run":
-            return f"the check could not run: {run.hint}" if run.hint else "the check could not run"
+            return "the check could not run"
         return f"the check fails: {run.hint}" if run.verdict == "failed" else None
     if block.raises and run.status == "failed" and not run.reason:
         # It must count for a learner who runs it, and an untouched exercise never does.

@@ -22,7 +22,6 @@ from labrun_orchestrator.lessons.settings import (
 )
 from labrun_orchestrator.lessons.stored import without_private_parts
 from labrun_orchestrator.lessons.text import decode
-from labrun_orchestrator.runs.runs import OPEN
 from labrun_orchestrator.storage import tables as t
 from labrun_orchestrator.storage.database import Database
 
@@ -151,8 +150,8 @@ def _replace(session: Session, course: t.Course, old: t.Version, contents: _Cont
         file.version_id = new.id
 
     still_there = t.Run.lesson.in_([f"{course.name}/{lesson.path}" for lesson in shown])
-    open_runs = update(t.Run).filter_by(version_id=old.id).where(t.Run.status.in_(OPEN))
-    session.execute(open_runs.where(still_there).values(version_id=new.id))
+    runs = update(t.Run).filter_by(version_id=old.id).where(still_there)
+    session.execute(runs.values(version_id=new.id))
     if course.version_id == old.id:
         course.version_id = new.id
     loaded = session.get(t.Option, LOADED, with_for_update=True)

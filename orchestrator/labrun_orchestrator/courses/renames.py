@@ -54,8 +54,8 @@ def follow(
         return {f"{course}/{old[lineage]}": f"{course}/{new[lineage]}" for lineage in new}
 
     if leaving:
-        # A run in progress is looked up in its version, by its lesson's id.
-        moved = Run.lesson.in_(ids(leaving, arriving)) & Run.ended_at.is_(None)
+        # A run's lesson is looked up by its id in the run's version.
+        moved = Run.lesson.in_(ids(leaving, arriving))
         session.execute(update(Run).where(moved).values(version_id=version_id))
         # In two steps, since lessons may change places.
         _move(session, ids(leaving, aside))
