@@ -43,7 +43,7 @@ _CLAIM = (
     .values(started_at=func.coalesce(Run.started_at, bindparam("now")))
     .returning(*Run.__table__.columns)
 )
-_END = update(Run).where(Run.id == bindparam("run"), Run.status == "running").returning(Run.number)
+_END = update(Run).where(Run.id == bindparam("run"), Run.status == "running").returning(Run.lesson)
 _WAITING = select(Run.id).where(Run.status == "queued", Run.lab_id == bindparam("lab")).limit(1)
 
 
@@ -98,7 +98,8 @@ class Ledger:
                 connection.execute(_END, result).close()
         else:
             with self._database.write() as session:
-                if session.connection().execute(_END, result).first():
+                if lesson_id := session.connection().scalar(_END, result):
+                    run.lesson = lesson_id  # It may have been renamed meanwhile.
                     ended = Run(block=run.block, source=run.source, error=error, **vars(ending))
                     self._record_progress(session, run, ended, judge(ended, lesson) in PASSES)
         self.announce(run)

@@ -12,6 +12,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.protection import protect_stored_versions
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage import backup, schema
 from labrun_orchestrator.storage import tables as t
@@ -35,6 +36,7 @@ def restore(core: Core, stream: IO[bytes], progress: backup.Progress) -> int:
             with copy.read() as session:
                 schema.refuse_unknown(schema.revision(session.connection()), "The backup")
             schema.migrate(copy)
+            protect_stored_versions(copy)
             with copy.write() as session:
                 _settle(session)
                 asyncio.run(_place_homes(core, session, archive, hosts, progress))

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from labrun_lab.channels import Declined
 from labrun_orchestrator.admin.overview import AccountQuery, LabQuery, Paging
+from labrun_orchestrator.courses.folders import NONE_FOUND
 from labrun_orchestrator.labs.hosts import is_alive
 from labrun_orchestrator.labs.limits import Limits
 from starlette.concurrency import run_in_threadpool
@@ -69,7 +70,8 @@ def courses(_: Admin, request: Request, core: TheCore) -> HTMLResponse:
         {"version": version, "published": published, "builds": core.library.builds(version)}
         for version, published in core.library.versions()
     ]
-    return render(request, "admin/courses.html", versions=versions)
+    none_found = core.database.option(NONE_FOUND)
+    return render(request, "admin/courses.html", versions=versions, none_found=none_found)
 
 
 @router.get("/settings")
