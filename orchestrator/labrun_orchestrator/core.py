@@ -2,6 +2,7 @@
 
 from labrun_orchestrator import installation
 from labrun_orchestrator.accounts.access import Access
+from labrun_orchestrator.accounts.invitations import Invitations
 from labrun_orchestrator.accounts.roster import Roster
 from labrun_orchestrator.accounts.sessions import Sessions
 from labrun_orchestrator.accounts.signup import SignUp
@@ -13,7 +14,7 @@ from labrun_orchestrator.labs.hosts import Hosts
 from labrun_orchestrator.labs.labs import Labs
 from labrun_orchestrator.labs.notices import Notices
 from labrun_orchestrator.learning.work import Workbook
-from labrun_orchestrator.mail import Mailer
+from labrun_orchestrator.mail.outbox import Outbox
 from labrun_orchestrator.runs.ledger import Ledger
 from labrun_orchestrator.runs.runs import Runs
 from labrun_orchestrator.settings import Settings
@@ -30,7 +31,7 @@ class Core:
         self.database = database = Database(self.installation.database_url)
         self.bus = bus = Bus(self.installation.redis_url)
         self.throttle = throttle = Throttle(bus)
-        self.mailer = Mailer(settings)
+        self.outbox = Outbox(settings, database)
         self.gateway = Gateway(self.installation)
 
         self.hosts = Hosts(database)
@@ -45,6 +46,7 @@ class Core:
         self.classes = Classes(database, bus, self.catalogue, self.labs, throttle)
 
         self.sessions = Sessions(database, bus)
-        self.signup = SignUp(settings, database, throttle, self.mailer)
-        self.access = Access(settings, database, self.sessions, self.signup, throttle, self.mailer)
+        self.invitations = Invitations(settings, database, throttle)
+        self.signup = SignUp(settings, database, throttle, self.outbox, self.invitations)
+        self.access = Access(settings, database, self.sessions, self.signup, throttle, self.outbox)
         self.roster = Roster(database, self.sessions, self.labs)

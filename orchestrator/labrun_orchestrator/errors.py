@@ -31,8 +31,8 @@ class NotFound(Refusal):
 
     status = 404
 
-    def __init__(self) -> None:
-        super().__init__("not_found", N_("There is nothing at this address."))
+    def __init__(self, message: str = N_("There is nothing at this address.")) -> None:
+        super().__init__("not_found", message)
 
 
 class Conflict(Refusal):

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, Validati
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from labrun_orchestrator.errors import SetupError
+from labrun_orchestrator.mail.server import SmtpServer
 
 MB = 1024 * 1024
 DAY = 24 * 3600
@@ -20,6 +21,11 @@ def _url_of(*schemes: str) -> AfterValidator:
         return url.rstrip("/")
 
     return AfterValidator(check)
+
+
+def _smtp_url(url: str) -> str:
+    SmtpServer.parse(url)
+    return url
 
 
 class Settings(BaseSettings):
@@ -37,7 +43,7 @@ class Settings(BaseSettings):
     public_url: Annotated[str, _url_of("http", "https")] | None = None
     trusted_proxies: str = ""
     web_processes: PositiveInt = 1
-    smtp_url: Annotated[str, _url_of("smtp", "smtps", "smtp+plain")] | None = None
+    smtp_url: Annotated[str, AfterValidator(_smtp_url)] | None = None
     mail_from: str | None = None
     metrics_token: str | None = None
 

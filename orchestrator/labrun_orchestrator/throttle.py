@@ -19,6 +19,7 @@ GUESSES_BY_EMAIL = limits.parse("100/hour")
 GUESSES_BY_ADDRESS = limits.parse("1000/10 minutes")
 MAILS_BY_EMAIL = limits.parse("5/hour")
 MAILS_BY_ADDRESS = limits.parse("500/hour")
+INVITATIONS_BY_ADDRESS = limits.parse("5000/10 minutes")
 CODES_BY_ACCOUNT = limits.parse("30/10 minutes")
 RUNS_BY_ACCOUNT = limits.parse("1200/minute")
 SAVES_BY_ACCOUNT = limits.parse("240/minute")
@@ -38,8 +39,11 @@ class Throttle:
         return bool(self._ask(lambda limiter: limiter.hit(limit, _key(keys))))
 
     def count(self, limit: limits.RateLimitItem, *keys: str) -> None:
-        if not self.allows(limit, *keys):
-            raise TooMany("too_often", N_("Too many attempts. Please try again in a few minutes."))
+        if self.allows(limit, *keys):
+            return
+        if limit.get_expiry() >= 3600:
+            raise TooMany("too_often", N_("Too many attempts. Please try again in an hour."))
+        raise TooMany("too_often", N_("Too many attempts. Please try again in a few minutes."))
 
     def forget(self, limit: limits.RateLimitItem, *keys: str) -> None:
         self._ask(lambda limiter: limiter.clear(limit, _key(keys)))

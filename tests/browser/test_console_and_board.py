@@ -46,7 +46,7 @@ def test_the_console_is_accessible(site, tabs, admin, regular, scheme):
     regular.sh("true")
     page = tabs.open(site.url, "/admin", admin, color_scheme=scheme)
     person = f"/accounts/{site.core().roster.get(regular.email).id}"
-    for path in ("", "/accounts", person, "/hosts", "/courses", "/settings", "/audit"):
+    for path in ("", "/accounts", person, "/hosts", "/courses", "/mail", "/settings", "/audit"):
         assert page.goto(f"/admin{path}").ok
         assert serious_accessibility_faults(page) == [], path
 
@@ -57,8 +57,8 @@ def test_a_teacher_sees_who_is_stuck_and_a_note_reaches_just_them(site, tabs, ad
     console = tabs.open(site.url, f"/admin/accounts?search={teacher.email}", admin)
     console.get_by_role("link", name=teacher.email).click()
     console.get_by_label("Role").select_option("teacher")
-    with console.expect_navigation():
-        console.get_by_role("button", name="Change the role").click()
+    console.get_by_role("button", name="Change the role").click()
+    expect(console.locator("#ui-toast")).to_have_text("The role has been saved.")
 
     board = tabs.open(site.url, "/classes", teacher)
     board.get_by_label("Name").fill("7b")

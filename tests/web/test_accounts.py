@@ -8,6 +8,7 @@ import nbformat
 import pytest
 from support.learner import PASSWORD, new_email
 from support.places import FIRST
+from support.signup import signup_policy
 from websockets.exceptions import ConnectionClosed
 
 
@@ -15,6 +16,7 @@ def attempt(client, path, email, password=PASSWORD, **more):
     return client.post(path, json={"email": email, "password": password, **more})
 
 
+@pytest.mark.effect_of("POST /api/logout", "POST /api/login", "GET /api/account")
 def test_signing_up_out_and_in(site, learner):
     stolen = site.visitor(cookies=dict(learner.cookies))
     assert stolen.get("/api/lab").status_code == 200
@@ -83,6 +85,27 @@ def test_guessing_is_throttled_for_that_account_only(site, new_learner):
     assert attempt(guesser, "/api/login", neighbour.email).status_code == 200
 
 
+def test_a_new_password_lifts_the_lock_out(site, learner):
+    for path in ("/api/login", "/api/account/delete"):
+        replies = [attempt(learner, path, learner.email, f"guess {n}") for n in range(11)]
+        assert replies[-1].status_code == 429
+    core = site.core()
+    token = core.access.reset_link(core.roster.get(learner.email).id).partition("=")[2]
+    learner.ok("POST", "/api/password/reset", {"token": token, "password": PASSWORD})
+    assert attempt(learner, "/api/login", learner.email).status_code == 200
+    assert attempt(learner, "/api/account/delete", learner.email).status_code == 204
+
+
+def test_without_mail_a_domain_alone_admits_nobody(site, admin):
+    invitation = admin.ok("POST", "/api/admin/invitations")["link"].partition("=")[2]
+    with signup_policy(admin, mode="domains", domains=["school.example"]):
+        assert attempt(site.visitor(), "/api/signup", new_email()).status_code == 403
+        assert 'name="password"' not in site.visitor().get("/signup").text
+        for email, status in ((new_email(), 200), ("ann@other.example", 403)):
+            reply = attempt(site.visitor(), "/api/signup", email, invitation=invitation)
+            assert reply.status_code == status
+
+
 def test_two_sign_ups_at_once_make_one_account(site):
     email = new_email()
     with ThreadPoolExecutor(4) as pool:
@@ -90,6 +113,7 @@ def test_two_sign_ups_at_once_make_one_account(site):
     assert sorted(reply.status_code for reply in replies) == [200, 409, 409, 409]
 
 
+@pytest.mark.effect_of("POST /api/account/password")
 def test_a_new_password_ends_the_other_sessions(site, learner):
     elsewhere = site.visitor(learner.email).sign_in()
     change = {"password": "not the password", "new_password": "another password"}
@@ -99,6 +123,7 @@ def test_a_new_password_ends_the_other_sessions(site, learner):
     assert attempt(elsewhere, "/api/login", learner.email, "another password").status_code == 200
 
 
+@pytest.mark.effect_of("POST /api/account/logout-everywhere")
 def test_signing_out_everywhere_closes_open_pages(site, learner):
     with learner.page() as page, pytest.raises(ConnectionClosed) as closed:
         site.visitor(learner.email).sign_in().ok("POST", "/api/account/logout-everywhere")

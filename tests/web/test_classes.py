@@ -1,9 +1,14 @@
 import csv
 import io
+import re
+import shutil
 import time
 
 import pytest
-from support.places import FIRST, GERMAN, eventually, needs_shared
+from labrun_orchestrator.admin.actions import Administration
+from labrun_orchestrator.storage.tables import Account, Member, Progress, new_id
+from sqlalchemy import delete
+from support.places import BASICS, FIRST, GERMAN, eventually, needs_shared
 
 
 @pytest.fixture
@@ -23,6 +28,7 @@ def member(classroom, new_learner):
     return join
 
 
+@pytest.mark.effect_of("POST /api/classes/join", "GET /api/classes/{class_id}/board")
 def test_the_board_shows_who_is_where_and_who_is_stuck_longest(admin, classroom, member, learner):
     zoe, ann, ben = member("Zoe"), member("Ann"), member("Ben")
     blocks = zoe.blocks()
@@ -71,6 +77,7 @@ def test_a_note_cannot_go_to_somebody_outside_the_class(site, admin, classroom, 
 
 
 @pytest.mark.parametrize("planned", [False, True])
+@pytest.mark.effect_of("POST /api/classes/{class_id}/warm")
 def test_a_class_is_warmed_up_now_or_before_a_set_time(site, admin, classroom, member, planned):
     learner = member("Ann")
     learner.sh("true")
@@ -80,10 +87,11 @@ def test_a_class_is_warmed_up_now_or_before_a_set_time(site, admin, classroom, m
     assert learner.lab()["state"] == "stopped"
     admin.ok("POST", f"{classroom['api']}/warm", {"at": time.time() + 60 if planned else None})
     learner.lab_becomes("running")
-    eventually(lambda: "labrun_lab.kernel" in learner.sh("ps -eo args"))
+    assert eventually(lambda: "labrun_lab.kernel" in learner.sh("ps -eo args"))
 
 
 @pytest.mark.parametrize(("language", "separator"), [("de", ";"), ("zh", ",")])
+@pytest.mark.effect_of("GET /api/classes/{class_id}/progress.csv")
 def test_progress_opens_in_excel_and_names_stay_text(admin, classroom, member, language, separator):
     member("=1+1")
     member("a,@b;=c")
@@ -95,3 +103,136 @@ def test_progress_opens_in_excel_and_names_stay_text(admin, classroom, member, l
     assert rows[0][2:4] == ["First (4)", "Second (2)"]
     assert [row[0] for row in rows[1:]] == ["'=1+1", "a,'@b;'=c", "张 Größe"]
     assert rows[3][2:] == ["1", "0", "1"]
+
+
+def as_listed(teacher, classroom):
+    return next((c for c in teacher.ok("GET", "/api/classes") if c["id"] == classroom["id"]), None)
+
+
+@pytest.mark.effect_of(
+    "POST /api/classes",
+    "GET /api/classes",
+    "POST /api/classes/{class_id}/code",
+    "POST /api/classes/{class_id}/leave",
+    "DELETE /api/classes/{class_id}/learners/{account_id}",
+    "DELETE /api/classes/{class_id}",
+)
+def test_a_class_from_its_making_to_its_deletion(admin, new_learner):
+    made = admin.ok("POST", "/api/classes", {"course": "basics", "name": " Year 8 "})
+    api, (ann, ben) = f"/api/classes/{made['id']}", (new_learner(), new_learner())
+    assert as_listed(admin, made)["name"] == "Year 8"
+    ann.ok("POST", "/api/classes/join", {"code": made["code"], "name": "Ann"})
+    admin.ok("POST", f"{api}/code")
+    assert not ben.post("/api/classes/join", json={"code": made["code"], "name": "Ben"}).is_success
+    ben.ok("POST", "/api/classes/join", {"code": as_listed(admin, made)["code"], "name": "Ben"})
+
+    def seats():
+        return {seat["name"]: seat["id"] for seat in admin.ok("GET", f"{api}/board")["learners"]}
+
+    admin.ok("DELETE", f"{api}/learners/{seats()['Ann']}")
+    assert list(seats()) == ["Ben"]
+    ben.ok("POST", f"{api}/leave")
+    assert seats() == {}
+    admin.ok("DELETE", api)
+    assert (as_listed(admin, made), admin.get(f"{api}/board").status_code) == (None, 404)
+
+
+@pytest.mark.effect_of("POST /api/classes/{class_id}/notes", "DELETE /api/notes/{note_id}")
+def test_a_note_keeps_its_indentation_until_it_is_dismissed(site, admin, classroom, member):
+    learner, core = member("Ann"), site.core()
+    ann = core.roster.get(learner.email).id
+    note = {"lesson": FIRST, "block": learner.blocks()[1]["id"], "learners": [ann]}
+    assert admin.post(f"{classroom['api']}/notes", json=note | {"text": " \n "}).status_code == 422
+    admin.ok("POST", f"{classroom['api']}/notes", note | {"text": " \n    x = 2\n    return x\n"})
+    (stored,) = core.classes.notes_for(ann, FIRST)
+    assert stored.text == "    x = 2\n    return x"
+    learner.ok("DELETE", f"/api/notes/{stored.id}")
+    assert core.classes.notes_for(ann, FIRST) == []
+
+
+@pytest.mark.effect_of("DELETE /api/classes/{class_id}/warm")
+def test_a_time_in_the_past_leaves_the_plan_as_it_was(site, admin, classroom):
+    planned = time.time() + 7200
+    admin.ok("POST", f"{classroom['api']}/warm", {"at": planned})
+    reply = admin.post(f"{classroom['api']}/warm", json={"at": time.time() - 7200})
+    site.core().classes.warm_those_due()
+    assert (as_listed(admin, classroom)["warm_at"], reply.status_code) == (planned, 400)
+    admin.ok("DELETE", f"{classroom['api']}/warm")
+    assert as_listed(admin, classroom)["warm_at"] is None
+
+
+def test_a_learners_page_says_whether_each_block_passed(site, admin, classroom, member):
+    learner = member("Ann")
+    blocks = learner.blocks()
+    learner.run_block(blocks[0])
+    learner.run_block(blocks[1], source="def double(x):\n    return 5")
+    ann = site.core().roster.get(learner.email).id
+    page = admin.get(f"/classes/{classroom['id']}/learners/{ann}").text
+    states = re.findall(r'class="state" data-state="(\w+)">([^<]+)', page)
+    assert states == [("succeeded", "Passed"), ("failed", "Failed: “double(2) should be 4”")]
+    assert page.count("Send the note") == 1
+
+
+def test_a_class_outlives_its_courses_publication(site, admin, learner, tmp_path):
+    site.labrun("course", "add", folder := shutil.copytree(BASICS, tmp_path / "last-term"))
+    lesson = "last-term/01-first"
+    try:
+        made = admin.ok("POST", "/api/classes", {"course": "last-term", "name": "Old"})
+        learner.ok("POST", "/api/classes/join", {"code": made["code"], "name": "Ann"})
+        learner.run_block(block := learner.blocks(lesson)[0], lesson)
+        (folder / "01-first.md").unlink()
+        Administration(site.core(), "test").add_course(folder, None, publish=False)
+    finally:
+        admin.ok("DELETE", "/api/admin/courses/last-term")
+    api, page = f"/api/classes/{made['id']}", f"/classes/{made['id']}"
+    (seat,) = admin.ok("GET", f"{api}/board")["learners"]
+    assert seat["marks"][0] == "passed"
+    assert admin.get(f"{api}/progress.csv").text.splitlines()[1].endswith(",1,0,1")
+    assert "is not published" in admin.get(page, follow_redirects=True).text
+    assert "base = 20" in admin.get(f"{page}/learners/{seat['id']}").text
+    note = {"lesson": lesson, "block": block["id"], "learners": [seat["id"]], "text": "x"}
+    for path, body in (("notes", note), ("warm", {})):
+        assert admin.post(f"{api}/{path}", json=body).json()["code"] == "not_published"
+
+
+@pytest.fixture
+def crowd(site, classroom, regular):
+    """Adds learners who are all stuck at the third block, the later ones for longer."""
+    database, block, ids = site.core().database, regular.blocks()[2]["id"], []
+
+    def add(count):
+        numbered = {new_id(): len(ids) + n for n in range(count)}
+        with database.write() as session:
+            session.add_all(Account(id=each, email=f"{each}@school.example") for each in numbered)
+            session.flush()
+            for each, n in numbered.items():
+                session.add(Member(class_id=classroom["id"], account_id=each, name=f"Pupil {n:03}"))
+                stuck = {"passed": False, "trouble": "NameError: double", "stuck_since": 1e9 - n}
+                session.add(
+                    Progress(account_id=each, lesson=FIRST, block=block, run_id="", **stuck)
+                )
+        ids.extend(numbered)
+
+    yield add
+    database.change(delete(Account).where(Account.id.in_(ids)))
+
+
+def test_the_boards_page_does_not_grow_with_the_class_and_reaches_everybody(
+    admin, classroom, crowd
+):
+    def page(**query):
+        return admin.get(f"/classes/{classroom['id']}", params={"lesson": FIRST, **query}).text
+
+    def rows(**query):
+        return re.findall(r'example">Pupil (\d+)', page(**query))
+
+    crowd(100)
+    small = len(page())
+    crowd(900)
+    assert len(page()) < 1.01 * small
+    assert (rows()[0], rows(page=20)[-1], rows(search="PUPIL 123")) == ("999", "000", ["123"])
+    board = admin.ok("GET", f"{classroom['api']}/board", lesson=FIRST)
+    (group,) = board["groups"]
+    assert (len(board["learners"]), len(rows(group=group["id"])), rows(group="x")) == (1000, 50, [])
+    note = {"lesson": FIRST, "block": group["block"], "learners": [], "group": group["id"]}
+    assert admin.ok("POST", f"{classroom['api']}/notes", note | {"text": "x"}) == {"reached": 1000}

@@ -33,6 +33,7 @@ def routes(site, admin):
         "note_id": core.classes.notes_for(pupil_id, FIRST)[0].id,
         "host_id": core.installation.host_id,
         "version_id": core.catalogue.lesson(FIRST).course.version.id,
+        "invitation_id": core.invitations.create()[0],
         "name": "basics",
         "lesson_id": FIRST,
     }
@@ -40,7 +41,8 @@ def routes(site, admin):
     found = [(method, path, path.format(**values)) for path in paths for method in paths[path]]
     assert len(found) > 60
     pages = ["/admin", "/admin/accounts", f"/admin/accounts/{account_id}", "/admin/hosts"]
-    pages += ["/admin/courses", "/admin/settings", "/admin/audit", f"/classes/{classroom['id']}"]
+    pages += ["/admin/courses", "/admin/settings", "/admin/audit", "/admin/mail"]
+    pages += [f"/classes/{classroom['id']}"]
     pages += [f"/classes/{classroom['id']}/learners/{pupil_id}", "/metrics"]
     yield found, pages
     assert owner.look(run_id)["text"] == "private\n"

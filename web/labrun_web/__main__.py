@@ -15,7 +15,8 @@ if __name__ == "__main__":
         require_free_port(settings)
         # `labrun rehearse` may run in another container, where 127.0.0.1 is not us.
         here = socket.gethostname() if settings.bind == "0.0.0.0" else settings.bind
-        core.database.set_option("web", {"url": f"http://{here}:{settings.port}"})
+        addresses = {"url": f"http://{here}:{settings.port}", "public_url": settings.url}
+        core.database.set_option("web", addresses)
         if not under_labrun_up:  # That says it itself, once all is ready.
             announce(core)
     uvicorn.run(

@@ -17,6 +17,7 @@ from labrun_web import failures, metrics, page_socket
 from labrun_web.api import accounts, admin, classes, files, health, lab, lessons, runs
 from labrun_web.guard import Guard
 from labrun_web.jupyterlab import door, proxy
+from labrun_web.mail_delivery import deliver_mail
 from labrun_web.pages import accounts as account_pages
 from labrun_web.pages import admin as admin_pages
 from labrun_web.pages import classes as class_pages
@@ -42,7 +43,9 @@ def create(core: Core) -> ASGIApp:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         relay = asyncio.create_task(site.wakeups.run())
+        mail = asyncio.create_task(deliver_mail(core.outbox))
         yield
+        mail.cancel()
         relay.cancel()
 
     app = FastAPI(

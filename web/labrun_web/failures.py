@@ -19,6 +19,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from labrun_web.rendering import render
 from labrun_web.site import language_of
+from labrun_web.validation import invalid
 
 log = structlog.get_logger()
 
@@ -66,12 +67,7 @@ def as_refusal(settings: Settings, connection: HTTPConnection, error: Exception)
     if isinstance(error, Declined):
         return _declined(settings, connection, str(error))
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"][1:])) or "body"
-        cause = f"{field}: {first['msg']}".encode(errors="replace").decode()
-        refusal = Refusal("bad_request", N_("The request is not valid (%(cause)s)."), cause=cause)
-        refusal.status = 422
-        return refusal
+        return invalid(error.errors()[0])
     if isinstance(error, HTTPException):
         other = Refusal(
             "bad_request", N_("The request is not valid (%(cause)s)."), cause=error.detail

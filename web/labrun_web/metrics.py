@@ -50,6 +50,8 @@ class Figures(Collector):
         failures = sum(hour.failures for hour in day)
         yield GaugeMetricFamily("labrun_failures_last_day", "Failed starts, cut runs", failures)
         yield GaugeMetricFamily("labrun_lab_wait_seconds", "Mean of this hour", day[-1].waited)
+        failing = self._core.outbox.count_failing()
+        yield GaugeMetricFamily("labrun_failing_mails", "Refused, and still being tried", failing)
         yield _labelled("labs", "Learners' labs", "state", labs)
         yield _labelled("open_runs", "Runs that have not ended", "status", runs)
         yield _labelled("host_up", "1 while it reports", "host", {h.id: is_alive(h) for h in hosts})

@@ -90,7 +90,7 @@ def render(
     page = templates(language_of(request, content_language)).get_template(template)
     here = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
     account = getattr(request.state, "account", None)
-    return HTMLResponse(page.render(context, account=account, here=here), status)
+    return HTMLResponse(page.render(context, account=account, here=here, request=request), status)
 
 
 def local_path(wanted: str | None) -> str:

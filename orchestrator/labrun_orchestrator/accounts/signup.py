@@ -2,10 +2,10 @@
 
 import contextlib
 import time
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 from urllib.parse import urlencode
 
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 from sqlalchemy import delete, exists, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
@@ -13,28 +13,19 @@ from sqlalchemy.orm import Session
 from labrun_orchestrator import throttle
 from labrun_orchestrator.accounts import tokens
 from labrun_orchestrator.accounts.credentials import hash_password, normal_email, password_matches
-from labrun_orchestrator.errors import N_, Conflict, Forbidden, SignInNeeded
-from labrun_orchestrator.mail import Mailer
+from labrun_orchestrator.accounts.invitations import Invitations
+from labrun_orchestrator.errors import N_, Conflict, Forbidden, Refusal, SignInNeeded
+from labrun_orchestrator.mail.outbox import Outbox
 from labrun_orchestrator.settings import DAY, Settings
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, Classroom, Token, new_id
+from labrun_orchestrator.storage.tables import Account, Token, new_id
 
-Domain = Annotated[
-    str,
-    Field(max_length=253, pattern=r"^@?[\w.-]+$"),
-    AfterValidator(lambda domain: domain.removeprefix("@").lower()),
-]
+Domain = Annotated[str, Field(max_length=253, pattern=r"^@?[\w.-]+$")]
 
 
 class Policy(BaseModel):
     mode: Literal["open", "domains", "invitation", "closed"] = "open"
     domains: list[Domain] = Field([], max_length=100)
-
-    @model_validator(mode="after")
-    def _has_domains(self) -> Self:
-        if self.mode == "domains" and not self.domains:
-            raise ValueError("name at least one domain")
-        return self
 
     def require_domain(self, email: str) -> None:
         if self.mode == "domains" and email.rpartition("@")[2] not in self.domains:
@@ -47,15 +38,32 @@ class Policy(BaseModel):
 
 class SignUp:
     def __init__(
-        self, settings: Settings, database: Database, limiter: throttle.Throttle, mailer: Mailer
+        self,
+        settings: Settings,
+        database: Database,
+        limiter: throttle.Throttle,
+        outbox: Outbox,
+        invitations: Invitations,
     ) -> None:
         self._settings = settings
         self._database = database
         self._throttle = limiter
-        self._mailer = mailer
+        self._outbox = outbox
+        self._invitations = invitations
 
     def policy(self) -> Policy:
         return Policy(**self._database.option("signup"))
+
+    def set_policy(self, policy: Policy) -> None:
+        if policy.mode == "domains" and not policy.domains:
+            raise Refusal("no_domains", N_("Name one or more domains, such as school.example."))
+        domains = [_normal_domain(each) for each in policy.domains]
+        self._database.set_option("signup", {"mode": policy.mode, "domains": domains})
+
+    def needs_invitation(self, policy: Policy) -> bool:
+        """Without mail, anybody could claim an address at a permitted domain."""
+        unproven = policy.mode == "domains" and not self._outbox.configured
+        return policy.mode == "invitation" or unproven
 
     def request(
         self,
@@ -69,28 +77,34 @@ class SignUp:
     ) -> Account | None:
         """The new account, or None where a link in an e-mail must be followed first."""
         email = normal_email(email)
-        invited = self._admit(email, invitation)
+        invited = self._invitations.is_valid(invitation, address)
+        self._admit(email, invited=invited)
         self._throttle.count(throttle.SIGN_UPS_BY_ADDRESS, address)
         self._throttle.count(throttle.SIGN_UPS)
         password_hash = hash_password(password)
-        if not self._mailer.configured:
+        if not self._outbox.configured:
             with self._database.write() as session:
                 return _add(session, email, password_hash)
         if invited:
-            with contextlib.suppress(Conflict):  # A taken address gets the usual mail instead.
-                with self._database.write() as session:
-                    account = _add(session, email, password_hash)
-                self.ask_to_confirm(account, email, language)
+            # A taken address gets the usual mail instead.
+            with contextlib.suppress(Conflict), self._database.write() as session:
+                account = _add(session, email, password_hash)
+                self._mail_address_link(session, account, email, language)
                 return account
-        if self._throttle.allows(throttle.MAILS_BY_EMAIL, email):
-            self._mail_link(email, password_hash, language, next_page)
+        self._throttle.count(throttle.MAILS_BY_EMAIL, email)
+        self._mail_signup_link(email, password_hash, language, next_page)
         return None
+
+    def pending(self, secret: str) -> Token:
+        """A sign-up link counts only while the policy would still admit its address."""
+        with self._database.read() as session:
+            token = tokens.require(session, "confirm", secret)
+        self._admit(token.details["email"], invited=False)
+        return token
 
     def confirm(self, secret: str, password: str) -> Account:
         """Asks for the password again, or a stranger could choose it for somebody's address."""
-        with self._database.read() as session:
-            token = tokens.find(session, "confirm", secret)
-        if token and not password_matches(password, token.details["password_hash"]):
+        if not password_matches(password, self.pending(secret).details["password_hash"]):
             raise SignInNeeded("wrong_password", N_("That password is not right."))
         with self._database.write() as session:
             details = tokens.redeem(session, "confirm", secret).details
@@ -100,14 +114,14 @@ class SignUp:
 
     def ask_to_confirm(self, account: Account, email: str, language: str) -> None:
         """Mails a link that makes `email` the account's confirmed address."""
+        if not self._outbox.configured:
+            raise Refusal("no_mail", N_("This site sends no e-mail."))
+        if account.confirmed and email == account.email:
+            raise Conflict("already_confirmed", N_("This address is confirmed already."))
+        self._throttle.count(throttle.MAILS_BY_EMAIL, account.id)
+        self._throttle.count(throttle.MAILS_BY_EMAIL, email)
         with self._database.write() as session:
-            secret = tokens.issue(session, "email", account.id, email=email)
-        self._mail_confirmation(email, language, f"/confirm-email?token={secret}")
-
-    def invitation_link(self) -> str:
-        """Good for any number of people, until it expires."""
-        with self._database.write() as session:
-            return f"{self._settings.url}/signup?invitation={tokens.issue(session, 'invite')}"
+            self._mail_address_link(session, account, email, language)
 
     def setup_link(self) -> str | None:
         """The one-time link that makes the first administrator, while there is none."""
@@ -135,43 +149,50 @@ class SignUp:
             session.add(account)
         return account
 
-    def _admit(self, email: str, invitation: str | None) -> bool:
-        """Refuses whom the policy keeps out, and says whether the person is invited."""
+    def _admit(self, email: str, *, invited: bool) -> None:
+        """Refuses whom the policy keeps out."""
         policy = self.policy()
         if policy.mode == "closed":
             raise Forbidden("signup_closed", N_("Sign-up is closed here."))
         policy.require_domain(email)
-        if invitation:
-            with self._database.read() as session:
-                of_class = select(Classroom.id).join(Account).where(Classroom.code == invitation)
-                is_class = session.scalar(
-                    of_class.where(~Account.disabled, Account.role != "learner")
-                )
-                if is_class or tokens.find(session, "invite", invitation):
-                    return True
-        if policy.mode == "invitation":
+        if self.needs_invitation(policy) and not invited:
             raise Forbidden("signup_invitation", N_("Sign-up needs a valid invitation link."))
-        return False
 
-    def _mail_link(self, email: str, password_hash: str, language: str, next_page: str) -> None:
+    def _mail_signup_link(
+        self, email: str, password_hash: str, language: str, next_page: str
+    ) -> None:
         with self._database.write() as session:
-            taken = session.scalar(select(exists().where(Account.email == email)))
-            secret = tokens.issue(session, "confirm", email=email, password_hash=password_hash)
-        if taken:
-            body = N_(
-                "Somebody tried to sign up with this address, which already has an account. "
-                "If you have forgotten your password, choose a new one here:\n\n%(link)s"
-            )
-            link = f"{self._settings.url}/forgot"
-            self._mailer.send(email, language, N_("You already have an account"), body, link=link)
-        else:
-            query = urlencode({"token": secret, "next": next_page})
-            self._mail_confirmation(email, language, f"/confirm?{query}")
+            if session.scalar(select(exists().where(Account.email == email))):
+                subject = N_("You already have an account")
+                body = N_(
+                    "Somebody tried to sign up with this address, which already has an account. "
+                    "If you have forgotten your password, choose a new one here:\n\n%(link)s"
+                )
+                link = f"{self._settings.url}/forgot"
+                self._outbox.add(session, email, language, subject, body, link=link)
+            else:
+                secret = tokens.issue(session, "confirm", email=email, password_hash=password_hash)
+                query = urlencode({"token": secret, "next": next_page})
+                self._mail_confirmation(session, email, language, f"/confirm?{query}")
 
-    def _mail_confirmation(self, email: str, language: str, path: str) -> None:
+    def _mail_address_link(
+        self, session: Session, account: Account, email: str, language: str
+    ) -> None:
+        secret = tokens.issue(session, "email", account.id, email=email)
+        self._mail_confirmation(session, email, language, f"/confirm-email?token={secret}")
+
+    def _mail_confirmation(self, session: Session, email: str, language: str, path: str) -> None:
         subject = N_("Confirm your e-mail address")
         body = N_("Follow this link within a day to confirm your address:\n\n%(link)s")
-        self._mailer.send(email, language, subject, body, link=self._settings.url + path)
+        self._outbox.add(session, email, language, subject, body, link=self._settings.url + path)
+
+
+def _normal_domain(typed: str) -> str:
+    """As `normal_email` spells it, or no address would ever match."""
+    try:
+        return normal_email(f"x@{typed.removeprefix('@')}").removeprefix("x@")
+    except Refusal:
+        raise Refusal("bad_domain", N_("“%(name)s” is not a domain."), name=typed) from None
 
 
 def email_taken() -> Conflict:
@@ -184,4 +205,5 @@ def _add(session: Session, email: str, password_hash: str, role: str = "learner"
         session.flush()
     except IntegrityError:
         raise email_taken() from None
+    tokens.revoke(session, account)  # Spare links from signing up more than once.
     return account

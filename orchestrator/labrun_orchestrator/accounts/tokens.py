@@ -4,17 +4,17 @@ import secrets
 import time
 from typing import Any, Literal
 
-from sqlalchemy import delete, select
+from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator.accounts.credentials import hash_token
 from labrun_orchestrator.errors import N_, Refusal
 from labrun_orchestrator.settings import DAY
-from labrun_orchestrator.storage.tables import Token
+from labrun_orchestrator.storage.tables import Account, OutgoingMail, Token
 
 Purpose = Literal["confirm", "reset", "email", "invite", "setup", "ticket"]
 
-_LIFETIMES: dict[Purpose, int] = {
+LIFETIMES: dict[Purpose, int] = {
     "confirm": DAY,
     "reset": DAY,
     "email": DAY,
@@ -32,29 +32,37 @@ def issue(session: Session, purpose: Purpose, account_id: str | None = None, **d
             purpose=purpose,
             account_id=account_id,
             details=details,
-            expires_at=time.time() + _LIFETIMES[purpose],
+            expires_at=time.time() + LIFETIMES[purpose],
         )
     )
     return secret
 
 
+def valid(purpose: Purpose) -> Select[Token]:
+    return select(Token).where(Token.purpose == purpose, Token.expires_at > time.time())
+
+
 def find(session: Session, purpose: Purpose, secret: str) -> Token | None:
-    return session.scalar(
-        select(Token)
-        .where(Token.token_hash == hash_token(secret), Token.purpose == purpose)
-        .where(Token.expires_at > time.time())
-        .with_for_update()
-    )
+    return session.scalar(valid(purpose).filter_by(token_hash=hash_token(secret)).with_for_update())
+
+
+def require(session: Session, purpose: Purpose, secret: str) -> Token:
+    if (token := find(session, purpose, secret)) is None:
+        raise Refusal("bad_link", N_("This link has expired or has already been used."))
+    return token
 
 
 def redeem(session: Session, purpose: Purpose, secret: str) -> Token:
     """Uses a token up, unless the transaction fails."""
-    token = find(session, purpose, secret)
-    if token is None:
-        raise Refusal("bad_link", N_("This link has expired or has already been used."))
-    session.delete(token)
+    session.delete(token := require(session, purpose, secret))
     return token
 
 
-def revoke(session: Session, account_id: str) -> None:
-    session.execute(delete(Token).where(Token.account_id == account_id))
+def revoke(session: Session, account: Account) -> None:
+    """Ends the account's links and the sign-up links for its address, with their unsent mails."""
+    address = Token.details["email"].as_string()
+    own = Token.account_id == account.id
+    recipients = {account.email, *session.scalars(select(address).where(own))} - {None}
+    session.execute(delete(OutgoingMail).where(OutgoingMail.recipient.in_(recipients)))
+    for_address = (Token.purpose == "confirm") & (address == account.email)
+    session.execute(delete(Token).where(own | for_address))

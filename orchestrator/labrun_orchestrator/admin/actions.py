@@ -14,7 +14,7 @@ from labrun_orchestrator.accounts.signup import Policy
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.archives import unpack_course
 from labrun_orchestrator.courses.catalogue import StoredCourse
-from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.errors import N_, NotFound, Refusal
 from labrun_orchestrator.labs.limits import Overrides
 from labrun_orchestrator.storage.tables import Account, AuditEntry, Lab, Version
 
@@ -35,10 +35,20 @@ class Administration:
         with self._core.database.read() as session:
             lab = session.get(Lab, lab_id)
         if lab is None or lab.account_id is None:
-            raise NotFound
+            raise NotFound(N_("There is no such lab any more."))
         return self._core.roster.get(lab.account_id)
 
-    def act_on_lab(self, owner: Account, action: LabAction) -> None:
+    def act_on_labs(self, owners: list[Account], action: LabAction) -> dict[str, Refusal]:
+        """Each has its turn. The result says, by address, for whom it was not done and why."""
+        refused = {}
+        for owner in owners:
+            try:
+                self._act_on_lab(owner, action)
+            except Refusal as refusal:
+                refused[owner.email] = refusal
+        return refused
+
+    def _act_on_lab(self, owner: Account, action: LabAction) -> None:
         labs = self._core.labs
         actions: dict[LabAction, Callable[[str], None]] = {
             "start": labs.start,
@@ -54,17 +64,25 @@ class Administration:
             self._core.notices.add(owner.id, action)
         self.record(f"lab.{action}", owner.email)
 
-    def act_on_account(self, account: Account, action: AccountAction) -> None:
+    def act_on_accounts(
+        self, accounts: list[Account], action: AccountAction, *, with_classes: bool = False
+    ) -> None:
+        """On all of them, or on none."""
+        ids = [account.id for account in accounts]
         if action == "delete":
-            self._core.roster.delete(account.id)
+            taught = [each for one in ids for each, _ in self._core.classes.taught_by(one)]
+            self._core.roster.delete(*ids, with_classes=with_classes)
+            for classroom in taught:
+                self.record("class.delete", classroom.name)
         else:
-            self._core.roster.set_disabled(account.id, action == "disable")
-        self.record(f"account.{action}", account.email)
+            self._core.roster.set_disabled(*ids, disabled=action == "disable")
+        for account in accounts:
+            self.record(f"account.{action}", account.email)
 
     def remove_inactive(self, days: int) -> int:
         inactive = self._core.roster.inactive(days)
         for account in inactive:
-            self.act_on_account(account, "delete")
+            self.act_on_accounts([account], "delete")
         return len(inactive)
 
     def set_role(self, account: Account, role: Role) -> None:
@@ -82,12 +100,17 @@ class Administration:
         return self._core.access.reset_link(account.id)
 
     def set_signup(self, policy: Policy) -> None:
-        self._core.database.set_option("signup", policy.model_dump())
+        self._core.signup.set_policy(policy)
         self.record("signup.policy", " ".join([policy.mode, *policy.domains]))
 
     def invitation_link(self) -> str:
-        self.record("signup.invitation", "")
-        return self._core.signup.invitation_link()
+        invitation_id, link = self._core.invitations.create()
+        self.record("signup.invitation", invitation_id)
+        return link
+
+    def revoke_invitation(self, invitation_id: str) -> None:
+        self._core.invitations.revoke(invitation_id)
+        self.record("signup.revoke_invitation", invitation_id)
 
     def set_page(self, name: Literal["imprint", "privacy"], markdown: str) -> None:
         pages = self._core.database.option("pages")

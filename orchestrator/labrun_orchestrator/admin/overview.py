@@ -11,7 +11,15 @@ from sqlalchemy.orm import defer
 from labrun_orchestrator.labs.hosts import alive
 from labrun_orchestrator.runs.runs import OPEN
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, AuditEntry, Host, Lab, LabEvent, Run
+from labrun_orchestrator.storage.tables import (
+    Account,
+    AuditEntry,
+    Host,
+    Lab,
+    LabEvent,
+    OutgoingMail,
+    Run,
+)
 
 T = TypeVar("T")
 
@@ -117,6 +125,13 @@ class Overview:
         line = AuditEntry.actor + " " + AuditEntry.action + " " + AuditEntry.subject
         query = select(AuditEntry).where(line.icontains(wanted.search.strip(), autoescape=True))
         page = self._page(query.order_by(AuditEntry.number.desc()), wanted)
+        return Page([row[0] for row in page.items], page.total)
+
+    def unsent_mail(self, wanted: Paging) -> Page[OutgoingMail]:
+        """Newest first, and without the text, whose link would open somebody's account."""
+        found = OutgoingMail.recipient.contains(wanted.search.strip().lower(), autoescape=True)
+        query = select(OutgoingMail).where(found).options(defer(OutgoingMail.body, raiseload=True))
+        page = self._page(query.order_by(OutgoingMail.created_at.desc()), wanted)
         return Page([row[0] for row in page.items], page.total)
 
     def lab_log(self, lab_id: str) -> list[LabEvent]:

@@ -42,6 +42,15 @@ def find(core: Core, email: str) -> Account:
         raise SetupError(f"There is no account {email}. See `labrun account list`.") from None
 
 
+def _connect_for_links(data_dir: Path | None) -> Core:
+    """Links lead to where web last served, which `labrun up --port` tells no other command."""
+    core = connect(data_dir)
+    if core.settings.public_url or core.settings.domain:
+        return core
+    served = core.database.option("web").get("public_url")
+    return Core(core.settings.model_copy(update={"public_url": served}))
+
+
 @admin.command()
 def create(
     email: str,
@@ -78,6 +87,22 @@ def audit(search: Search = "", page: PageNumber = 1, data_dir: DataDir = None) -
 
 
 @admin.command()
+def mail(search: Search = "", page: PageNumber = 1, data_dir: DataDir = None) -> None:
+    """Show the mails that the SMTP server has not accepted, and why."""
+    wanted = Paging(search=search, page=page, size=200)
+    table(
+        ("When", "To", "Attempts", "Next attempt", "Error"),
+        (
+            (
+                *(moment(each.created_at), each.recipient, each.attempts),
+                *(moment(each.next_attempt_at) if each.next_attempt_at else "given up", each.error),
+            )
+            for each in Overview(connect(data_dir).database).unsent_mail(wanted).items
+        ),
+    )
+
+
+@admin.command()
 def page(name: Literal["imprint", "privacy"], markdown: Path, data_dir: DataDir = None) -> None:
     """Set the imprint or the privacy page from a Markdown file."""
     try:
@@ -104,23 +129,27 @@ def list_accounts(search: Search = "", page: PageNumber = 1, data_dir: DataDir =
 def disable(email: str, data_dir: DataDir = None) -> None:
     """End an account's sessions and its lab, and keep it out. Its files stay."""
     core = connect(data_dir)
-    Administration(core, ACTOR).act_on_account(find(core, email), "disable")
+    Administration(core, ACTOR).act_on_accounts([find(core, email)], "disable")
 
 
 @app.command()
 def enable(email: str, data_dir: DataDir = None) -> None:
     """Let a disabled account in again."""
     core = connect(data_dir)
-    Administration(core, ACTOR).act_on_account(find(core, email), "enable")
+    Administration(core, ACTOR).act_on_accounts([find(core, email)], "enable")
 
 
 @app.command()
 def delete(email: str, yes: Yes = False, data_dir: DataDir = None) -> None:
-    """Delete an account with its files, runs and work."""
+    """Delete an account with its files, runs and work, and the classes that it teaches."""
     core = connect(data_dir)
     account = find(core, email)
-    confirm(f"This deletes the files, runs and work of {account.email} for good.", yes)
-    Administration(core, ACTOR).act_on_account(account, "delete")
+    classes = ", ".join(each.name for each, _ in core.classes.taught_by(account.id))
+    loss = f"the files, runs and work of {account.email}"
+    loss += f", and their classes ({classes})" if classes else ""
+    confirm(f"This deletes, for good, {loss}.", yes)
+    Administration(core, ACTOR).act_on_accounts([account], "delete", with_classes=bool(classes))
+    say(f"Deleted {loss}.")
 
 
 @app.command()
@@ -144,7 +173,7 @@ def role(email: str, role: Role, data_dir: DataDir = None) -> None:
 @app.command()
 def reset_link(email: str, data_dir: DataDir = None) -> None:
     """Print a link with which its holder chooses the account's password."""
-    core = connect(data_dir)
+    core = _connect_for_links(data_dir)
     say(Administration(core, ACTOR).reset_link(find(core, email)))
 
 
@@ -160,9 +189,32 @@ def signup(
     except ValidationError:
         raise SetupError("Name one or more domains, such as school.example.") from None
     Administration(connect(data_dir), ACTOR).set_signup(policy)
+    if mode == "domains":
+        say("Unless web has LABRUN_SMTP_URL to confirm addresses, they also need an invitation.")
 
 
 @app.command()
 def invite(data_dir: DataDir = None) -> None:
     """Print a sign-up link that any number of people can use for two weeks."""
-    say(Administration(connect(data_dir), ACTOR).invitation_link())
+    say(Administration(_connect_for_links(data_dir), ACTOR).invitation_link())
+
+
+@app.command()
+def invitations(data_dir: DataDir = None) -> None:
+    """Show the invitation links that work, newest first."""
+    table(
+        ("Id", "Link ends in", "Made", "Expires"),
+        (
+            (each.id, each.ending, moment(each.created_at), moment(each.expires_at))
+            for each in connect(data_dir).invitations.all()
+        ),
+    )
+
+
+@app.command()
+def revoke_invitation(
+    invitation: Annotated[str, typer.Argument(help="Its id, from `invitations`.")],
+    data_dir: DataDir = None,
+) -> None:
+    """End an invitation link. Those who have used it keep their accounts."""
+    Administration(connect(data_dir), ACTOR).revoke_invitation(invitation)

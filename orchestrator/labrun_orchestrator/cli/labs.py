@@ -17,6 +17,7 @@ from labrun_orchestrator.cli.terminal import (
     say,
     table,
 )
+from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.labs.limits import Overrides
 from labrun_orchestrator.settings import MB
 
@@ -27,7 +28,7 @@ _ACTIONS: dict[LabAction, tuple[str, str | None]] = {
     "stop": ("Stop labs. Files are kept.", None),
     "restart": ("Stop labs and start them again.", None),
     "reset": ("Give labs an empty home.", "This sets aside all files of"),
-    "restore": ("Swap homes with those from before the last reset.", None),
+    "restore": ("Go back one reset: bring back the files that it set aside.", None),
     "delete": ("Delete labs with their homes.", "This deletes, for good, all files of"),
 }
 
@@ -84,11 +85,14 @@ def _add_action(action: LabAction, description: str, loss: str | None) -> None:
     @app.command(action, help=description)
     def act(emails: list[str], yes: Yes = False, data_dir: DataDir = None) -> None:
         core = connect(data_dir)
-        owners = [find(core, email) for email in emails]
+        owners = [find(core, email) for email in dict.fromkeys(emails)]
         if loss:
             confirm(f"{loss} {', '.join(owner.email for owner in owners)}.", yes)
+        refused = Administration(core, ACTOR).act_on_labs(owners, action)
         for owner in owners:
-            Administration(core, ACTOR).act_on_lab(owner, action)
+            say(f"{owner.email}: {refused.get(owner.email, 'done')}")
+        if refused:
+            raise SetupError(f"Not done for {', '.join(refused)}.")
 
 
 for _action, (_description, _loss) in _ACTIONS.items():

@@ -28,6 +28,7 @@ def forget_the_old(core: Core) -> None:
         delete(t.Blob).where(~is_used),
     ):
         database.change(statement)
+    core.outbox.expire()
 
     lately = select(t.Run.account_id).where(t.Run.created_at > now - 3600)
     too_much = (func.count() > MAX_KEPT_RUNS) | (

@@ -5,9 +5,10 @@ import hashlib
 import io
 import re
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from typing import Literal, TypeVarTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 from sqlalchemy import Select, select
 
 from labrun_orchestrator.core import Core
@@ -39,6 +40,7 @@ class Group(BaseModel):
     trouble: str
     learners: list[str]
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def id(self) -> str:
         """The same for as long as the group lasts, whoever is in it."""
@@ -52,9 +54,17 @@ class Board(BaseModel):
     groups: list[Group]
 
 
+@dataclass(frozen=True)
+class Troubles:
+    groups: list[Group]
+    """The largest first."""
+    since: dict[str, float]
+    """By learner: when they got stuck at the first block that still holds them up."""
+
+
 def lesson_of(core: Core, classroom: Classroom, lesson_id: str) -> StoredLesson:
     """A lesson of the class's course: by default where it last worked, or else the first."""
-    course = core.catalogue.course(classroom.course, signed_in=True)
+    course = core.classes.course_of(classroom)
     if lesson_id:
         return course.lesson(lesson_id)
     latest = _in_class(select(Progress.lesson), classroom, course).order_by(Progress.at.desc())
@@ -63,50 +73,76 @@ def lesson_of(core: Core, classroom: Classroom, lesson_id: str) -> StoredLesson:
 
 
 def board(core: Core, classroom: Classroom, lesson: StoredLesson) -> Board:
-    """Learners come by how long they have been stuck, and groups by their size."""
+    """The whole class."""
+    stuck = troubles(core, classroom, lesson)
+    return Board(
+        lesson=lesson.id,
+        blocks=[block.id for block in lesson.content.blocks],
+        learners=seats(core, lesson, ranked(core.classes.members(classroom), stuck), stuck),
+        groups=stuck.groups,
+    )
+
+
+def troubles(core: Core, classroom: Classroom, lesson: StoredLesson) -> Troubles:
     numbers = {block.id: number for number, block in enumerate(lesson.content.blocks, 1)}
-    results = select(
-        Progress.account_id, Progress.block, Progress.passed, Progress.trouble, Progress.stuck_since
-    )
-    results = _in_class(results, classroom, lesson.course).where(Progress.lesson == lesson.id)
-    running = select(Run.account_id, Run.block).join(Member, Member.account_id == Run.account_id)
-    running = running.where(
-        Member.class_id == classroom.id, Run.status.in_(OPEN), Run.lesson == lesson.id
-    )
-    marks: dict[tuple[str, str | None], Mark] = {}
-    stuck: dict[str, list[float]] = defaultdict(list)
+    failed = select(Progress.account_id, Progress.block, Progress.trouble, Progress.stuck_since)
+    failed = _in_class(failed, classroom, lesson.course)
+    failed = failed.where(Progress.lesson == lesson.id, ~Progress.passed)
+    stuck: dict[str, float] = {}
     grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
     with core.database.read() as session:
-        for learner, block, passed, trouble, since in session.execute(results):
-            if block in numbers and passed:
-                marks[learner, block] = "passed"
-            elif block in numbers and trouble and since:
-                marks[learner, block] = "failed"
-                stuck[learner].append(since)
+        for learner, block, trouble, since in session.execute(failed):
+            if block in numbers and trouble and since:
+                stuck[learner] = min(since, stuck.get(learner, since))
                 grouped[block, trouble].append(learner)
-        marks |= dict.fromkeys(session.execute(running).all(), "running")
-    seats = [
-        Seat(
-            id=member.account_id,
-            name=member.name,
-            email=email,
-            marks=[marks.get((member.account_id, block), "unreached") for block in numbers],
-            stuck_since=min(stuck[member.account_id], default=None),
-        )
-        for member, email in core.classes.members(classroom)
-    ]
     groups = [
         Group(block=block, number=numbers[block], trouble=trouble, learners=sorted(learners))
         for (block, trouble), learners in grouped.items()
     ]
-    return Board(
-        lesson=lesson.id,
-        blocks=list(numbers),
-        learners=sorted(seats, key=lambda seat: seat.stuck_since or float("inf")),
-        groups=sorted(
-            groups, key=lambda group: (-len(group.learners), group.number, group.trouble)
-        ),
+    groups.sort(key=lambda group: (-len(group.learners), group.number, group.trouble))
+    return Troubles(groups, stuck)
+
+
+def ranked(members: list[tuple[Member, str]], stuck: Troubles) -> list[tuple[Member, str]]:
+    """Those who have been stuck longest come first."""
+    return sorted(members, key=lambda each: stuck.since.get(each[0].account_id, float("inf")))
+
+
+def seats(
+    core: Core, lesson: StoredLesson, members: list[tuple[Member, str]], stuck: Troubles
+) -> list[Seat]:
+    """The board's rows for these members of a class."""
+    ids = [member.account_id for member, _ in members]
+    passed = select(Progress.account_id, Progress.block).where(
+        Progress.account_id.in_(ids), Progress.lesson == lesson.id, Progress.passed
     )
+    running = select(Run.account_id, Run.block).where(
+        Run.account_id.in_(ids), Run.lesson == lesson.id, Run.status.in_(OPEN)
+    )
+    marks: dict[tuple[str, str | None], Mark] = {
+        (learner, group.block): "failed" for group in stuck.groups for learner in group.learners
+    }
+    with core.database.read() as session:
+        marks |= dict.fromkeys(session.execute(passed).all(), "passed")
+        marks |= dict.fromkeys(session.execute(running).all(), "running")
+    blocks = [block.id for block in lesson.content.blocks]
+    return [
+        Seat(
+            id=member.account_id,
+            name=member.name,
+            email=email,
+            marks=[marks.get((member.account_id, block), "unreached") for block in blocks],
+            stuck_since=stuck.since.get(member.account_id),
+        )
+        for member, email in members
+    ]
+
+
+def progress_of(core: Core, member: Member, lesson: StoredLesson) -> dict[str, Progress]:
+    """By block."""
+    results = select(Progress).filter_by(account_id=member.account_id, lesson=lesson.id)
+    with core.database.read() as session:
+        return {each.block: each for each in session.scalars(results)}
 
 
 def progress_csv(

@@ -8,11 +8,21 @@ from sqlalchemy import delete, func, select, update
 
 from labrun_orchestrator import throttle
 from labrun_orchestrator.bus import Bus
-from labrun_orchestrator.courses.catalogue import Catalogue
-from labrun_orchestrator.errors import N_, NotFound, Refusal, TooLarge
+from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse
+from labrun_orchestrator.errors import N_, Conflict, NotFound, Refusal, TooLarge
 from labrun_orchestrator.labs.labs import Labs
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, Classroom, Lab, Member, Note
+from labrun_orchestrator.storage.tables import (
+    Account,
+    Classroom,
+    Course,
+    Lab,
+    Member,
+    Note,
+    Progress,
+    Run,
+    Version,
+)
 
 MAX_CLASSES = 200
 MAX_MEMBERS = 1000
@@ -66,24 +76,53 @@ class Classes:
             raise NotFound
         return classroom
 
+    def is_published(self, classroom: Classroom) -> bool:
+        with self._database.read() as session:
+            published = select(Course.version_id).filter_by(name=classroom.course)
+            return session.scalar(published) is not None
+
+    def course_of(self, classroom: Classroom) -> StoredCourse:
+        """As published. Off the site, the version that the class last ran, or else the newest."""
+        with contextlib.suppress(NotFound):
+            return self._catalogue.course(classroom.course, signed_in=True)
+        last_run = (
+            select(Progress.run_id)
+            .join(Member, Member.account_id == Progress.account_id)
+            .where(Member.class_id == classroom.id)
+            .where(Progress.lesson.startswith(f"{classroom.course}/", autoescape=True))
+            .order_by(Progress.at.desc())
+            .limit(1)
+        )
+        versions = select(Version.id).filter_by(course=classroom.course)
+        with self._database.read() as session:
+            used = session.scalar(select(Run.version_id).filter_by(id=last_run.scalar_subquery()))
+            kept = session.scalars(versions.order_by(Version.created_at.desc())).all()
+        if not kept:
+            raise NotFound
+        return self._catalogue.version(used if used in kept else kept[0])
+
     def renew_code(self, classroom: Classroom) -> None:
         self._database.change(update(Classroom).filter_by(id=classroom.id).values(code=_new_code()))
 
     def delete(self, classroom: Classroom) -> None:
         self._database.change(delete(Classroom).filter_by(id=classroom.id))
 
-    def by_code(self, account_id: str, code: str) -> tuple[Classroom, Account]:
-        """The class and its teacher."""
+    def find(self, account_id: str, code: str) -> tuple[Classroom, Account] | None:
+        """The class that has this code, and its teacher."""
         self._throttle.count(throttle.CODES_BY_ACCOUNT, account_id)
         query = select(Classroom, Account).join(Account).where(Classroom.code == normal_code(code))
         with self._database.read() as session:
-            if found := session.execute(query).first():
-                return found[0], found[1]
-        raise Refusal("bad_code", N_("No class has this code. Please check it with your teacher."))
+            found = session.execute(query).first()
+        return (found[0], found[1]) if found else None
 
     def join(self, account_id: str, code: str, name: str) -> Classroom:
-        classroom, _ = self.by_code(account_id, code)
-        if len(self.members(classroom)) >= MAX_MEMBERS:
+        if (found := self.find(account_id, code)) is None:
+            raise Refusal(
+                "bad_code", N_("No class has this code. Please check it with your teacher.")
+            )
+        classroom, _ = found
+        others = [each for each, _ in self.members(classroom) if each.account_id != account_id]
+        if len(others) >= MAX_MEMBERS:
             raise TooLarge("class_full", N_("This class is full."))
         joining = self._database.upsert(Member).values(
             class_id=classroom.id, account_id=account_id, name=name
@@ -117,9 +156,9 @@ class Classes:
         self, classroom: Classroom, lesson_id: str, block: str, learners: list[str], text: str
     ) -> int:
         """To those of `learners` who are in the class. It replaces their note at that block."""
-        course = self._catalogue.course(classroom.course, signed_in=True)
-        if course.lesson(lesson_id).content.block(block) is None:
-            raise NotFound
+        self._require_published(classroom)
+        if self.course_of(classroom).lesson(lesson_id).content.block(block) is None:
+            raise NotFound(N_("This block is no longer in the lesson."))
         reached = {member.account_id for member, _ in self.members(classroom)} & set(learners)
         place = {"class_id": classroom.id, "lesson": lesson_id, "block": block}
         with self._database.write() as session:
@@ -140,6 +179,9 @@ class Classes:
 
     def warm_at(self, classroom: Classroom, moment: float | None) -> None:
         """`moment` is when the lesson begins. The labs start a few minutes before it."""
+        # A form's time has no seconds, so the present minute is not past.
+        if moment is not None and moment < time.time() - 60:
+            raise Refusal("time_past", N_("That time is in the past, so nothing was changed."))
         self._database.change(update(Classroom).filter_by(id=classroom.id).values(warm_at=moment))
 
     def warm_those_due(self) -> None:
@@ -150,7 +192,8 @@ class Classes:
             this = update(Classroom).filter_by(id=classroom.id, warm_at=classroom.warm_at)
             # A lesson that passed while the platform was down is not warmed for afterwards.
             in_time = time.time() - (classroom.warm_at or 0) < 3600
-            if self._database.change(this.values(warm_at=None)) and in_time:
+            claimed = self._database.change(this.values(warm_at=None))
+            if claimed and in_time and self.is_published(classroom):
                 self.warm(classroom)
 
     def ready_labs(self, classroom: Classroom) -> int:
@@ -160,9 +203,16 @@ class Classes:
             return session.execute(running).scalar_one()
 
     def warm(self, classroom: Classroom) -> None:
+        self._require_published(classroom)
         enabled = select(Account.id).join(Member).where(Member.class_id == classroom.id)
         with self._database.read() as session:
             learners = list(session.scalars(enabled.where(~Account.disabled)))
         for account_id in learners:
             with contextlib.suppress(Refusal):  # One learner's dead host must not stop the rest.
                 self._labs.start(account_id, warm_for=classroom.course)
+
+    def _require_published(self, classroom: Classroom) -> None:
+        if not self.is_published(classroom):
+            raise Conflict(
+                "not_published", N_("This course is not published, so learners cannot open it.")
+            )

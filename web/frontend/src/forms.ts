@@ -1,14 +1,22 @@
 // A form whose action is in the API is sent there as JSON.
 //
-// On the form or its button: `data-confirm` asks first, and `data-method` replaces POST.
-// Afterwards: `data-pending` is shown on a 202 and `data-done` otherwise, `data-show` names a field
-// of the reply to show, `data-next` is where to go, and without any of them the page is refreshed.
+// These go on the form or on its button:
+//   data-method   replaces POST. A PUT edits what is stored, so its form keeps its values.
+//   data-confirm  asks first. `data-choose` is said when no row is ticked.
+//   data-objection, data-overrule
+//                 a refusal's code that is put as a question, and the field that answers yes
+//   data-done     is said afterwards, or `data-pending` on a 202
+//   data-count    names the reply's field for `{count}`. At 0, `data-none` is said as a failure.
+//   data-show     names a field of the reply to show
+//   data-next     is where to go. Without it, the page's live parts are refreshed.
 
-import { address, request } from "./api";
+import { address, Refusal, request } from "./api";
 import { confirmed, make, toast } from "./dom";
-import { refresh } from "./live";
+import { hasDraft, isLive, refresh } from "./live";
 
 type Field = HTMLInputElement | HTMLButtonElement;
+
+const CARRIED = "said-on-the-next-page";
 
 export function sendFormsToApi(): void {
   addEventListener("submit", (event) => {
@@ -18,6 +26,15 @@ export function sendFormsToApi(): void {
     event.preventDefault();
     if (!form.ariaBusy) submit(form, path, event.submitter as HTMLButtonElement | null);
   });
+  addEventListener("beforeunload", (event) => {
+    if (hasDraft()) event.preventDefault();
+  });
+  addEventListener("pageshow", ({ persisted }) => {
+    if (persisted && document.querySelector("form[aria-busy]")) location.reload();
+  });
+  const carried = sessionStorage.getItem(CARRIED);
+  sessionStorage.removeItem(CARRIED);
+  if (carried) toast(carried);
 }
 
 async function submit(form: HTMLFormElement, path: string, pressed: HTMLButtonElement | null) {
@@ -32,39 +49,84 @@ async function submit(form: HTMLFormElement, path: string, pressed: HTMLButtonEl
   const question = options.confirm?.replace("{names}", () => names);
   if (question && !(await confirmed(question))) return;
 
-  const outcome = form.querySelector<HTMLElement>(".outcome");
-  const say = (message: string, failed = false) => {
-    outcome?.replaceChildren(message);
-    outcome?.classList.toggle("failed", failed);
-    if (!outcome) toast(message);
-  };
   form.ariaBusy = "true";
+  say(form, "");
   try {
-    const file = form.querySelector<HTMLInputElement>("[type=file]")?.files?.[0];
-    const response = file
-      ? await request("POST", address(path, { filename: file.name }), file)
-      : await request(options.method ?? "POST", path, body);
-    const done = response.status === 202 ? options.pending : options.done;
-    if (done) {
-      say(done);
-      form.reset();
-    } else if (options.show) {
-      const value = (await response.json())[options.show];
-      const field = make("input", { value, readOnly: true, ariaLabel: pressed?.textContent });
-      outcome?.replaceChildren(field);
-      field.select();
-    } else if (options.next) {
-      const reply = options.next.includes("{id}") ? await response.json() : {};
-      location.assign(options.next.replace("{id}", reply.id));
-    } else {
-      form.reset();
-      await refresh();
-    }
+    const response = await send(form, path, body, options);
+    const next = response && (await conclude(form, response, options));
+    if (next) return location.assign(next); // It stays busy, so a second press does nothing.
   } catch (error) {
-    say((error as Error).message, true);
-  } finally {
-    form.ariaBusy = null;
+    say(form, withLabel(form, error as Error), true);
   }
+  form.ariaBusy = null;
+  await refresh(); // After a refusal too: it may have been done in part, or by somebody else.
+}
+
+/** Gives nothing where the server objected and the person then drew back. */
+async function send(
+  form: HTMLFormElement,
+  path: string,
+  body: Record<string, unknown>,
+  options: DOMStringMap,
+): Promise<Response | undefined> {
+  const file = form.querySelector<HTMLInputElement>("[type=file]")?.files?.[0];
+  if (file) return request("POST", address(path, { filename: file.name }), file);
+  const method = options.method ?? "POST";
+  try {
+    return await request(method, path, body);
+  } catch (error) {
+    if (!(error instanceof Refusal && error.code === options.objection)) throw error;
+    if (!(await confirmed(error.message))) return undefined;
+    return request(method, path, { ...body, [options.overrule ?? ""]: true });
+  }
+}
+
+/** Says what was done, and gives the address to go to, if any. */
+async function conclude(
+  form: HTMLFormElement,
+  response: Response,
+  options: DOMStringMap,
+): Promise<string | undefined> {
+  if (response.status === 202 && options.pending) {
+    say(form, options.pending); // The form stays filled in, for asking again.
+    return undefined;
+  }
+  const reply = response.status === 204 ? {} : await response.json();
+  const count = options.count && reply[options.count];
+  if (count === 0 && options.none) throw new Error(options.none);
+  const done = options.done?.replace("{count}", count);
+  if (options.next) {
+    if (done) sessionStorage.setItem(CARRIED, done);
+    return options.next.replace("{id}", reply.id);
+  }
+  if (options.method !== "PUT") form.reset();
+  for (const area of form.querySelectorAll("textarea")) area.defaultValue = area.value;
+  if (options.show) {
+    const label = form.querySelector("button")?.textContent;
+    const field = make("input", { value: reply[options.show], readOnly: true, ariaLabel: label });
+    form.querySelector(".outcome")?.replaceChildren(field);
+    field.select();
+  } else if (done || isLive()) say(form, done ?? document.body.dataset.saved ?? "");
+  else location.reload();
+  return undefined;
+}
+
+function say(form: HTMLFormElement, message: string, failed = false): void {
+  const outcome = form.querySelector(".outcome");
+  outcome?.replaceChildren(message);
+  outcome?.classList.toggle("failed", failed);
+  if (!outcome) toast(message);
+}
+
+/** A message about one value begins with its name in the API, which means nothing to a reader. */
+function withLabel(form: HTMLFormElement, error: Error): string {
+  if (!(error instanceof Refusal && error.status === 422)) return error.message;
+  return error.message.replace(/^\w+/, (name) => {
+    const field = form.querySelector<HTMLInputElement>(`[name="${name}"], [name="${name}[]"]`);
+    field?.focus();
+    const label = field?.labels?.[0];
+    return (label?.querySelector("span") ?? label)?.textContent?.trim() ?? field?.ariaLabel ?? name;
+  });
 }
 
 /** A name that ends in `[]` is a list: of the ticked or hidden values, or of the words typed. */

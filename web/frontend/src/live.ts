@@ -1,5 +1,6 @@
 // Parts marked `data-live` follow the server. They are patched in place, so focus, ticks, open
-// folds and half-written text stay as they are.
+// folds and half-written text stay as they are. What the server no longer shows stays too, marked
+// `left-over`, while somebody is writing in it.
 
 import { Idiomorph } from "idiomorph";
 import { localiseTimes } from "./dom";
@@ -7,24 +8,43 @@ import { localiseTimes } from "./dom";
 const PAUSE = 2000;
 const USERS_OWN = new Set(["open", "checked", "value", "selected"]);
 
+let latest = 0;
+
+export function isLive(): boolean {
+  return document.querySelector("[data-live]") !== null;
+}
+
 export function keepLive(): void {
-  if (!document.querySelector("[data-live]")) return;
+  if (!isLive()) return;
   const again = async () => {
-    if (!document.hidden) await patch().catch(() => document.body.classList.add("stale"));
+    if (!document.hidden) await refresh();
     setTimeout(again, PAUSE);
   };
   setTimeout(again, PAUSE);
 }
 
+/** Never fails: parts that could not be refreshed are dimmed. */
 export async function refresh(): Promise<void> {
-  if (document.querySelector("[data-live]")) await patch();
-  else location.reload();
+  if (isLive()) await patch().catch(() => document.body.classList.add("stale"));
+}
+
+/** Whether a form for the API holds written text that has not been sent. */
+export function hasDraft(within: ParentNode = document): boolean {
+  const areas = within.querySelectorAll<HTMLTextAreaElement>("form[action^='/api/'] textarea");
+  return [...areas].some((area) => area.value !== area.defaultValue);
 }
 
 async function patch(): Promise<void> {
+  const number = ++latest;
   const response = await fetch(location.href);
-  if (response.redirected) return location.assign(response.url);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  // An overtaken reply may be from before a change, and a busy form has yet to say what it did.
+  if (number !== latest || document.querySelector("form[aria-busy]")) return;
+  const isOthers = response.ok && fresh.body.dataset.account !== document.body.dataset.account;
+  if (response.redirected || response.status === 404 || isOthers) {
+    if (hasDraft()) throw new Error("The page is gone, and only here is the text");
+    return location.assign(response.url);
+  }
   localiseTimes(fresh);
   for (const part of document.querySelectorAll("[data-live]")) {
     const replacement = fresh.getElementById(part.id);
@@ -33,10 +53,16 @@ async function patch(): Promise<void> {
       callbacks: {
         beforeAttributeUpdated: (name, node) => !(USERS_OWN.has(name) && isUsers(node)),
         beforeNodeMorphed: (node) => !(node instanceof HTMLTextAreaElement),
+        beforeNodeRemoved: (node) => !(node instanceof Element && keepIfWrittenIn(node)),
       },
     });
   }
   document.body.classList.remove("stale");
+}
+
+function keepIfWrittenIn(element: Element): boolean {
+  const isWrittenIn = hasDraft(element) || element.querySelector("textarea:focus") !== null;
+  return element.classList.toggle("left-over", isWrittenIn);
 }
 
 function isUsers(node: Element): boolean {

@@ -6,6 +6,7 @@ from labrun_orchestrator.storage.tables import Account
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
+from labrun_web import invitation_cookie
 from labrun_web.rendering import local_path
 from labrun_web.site import Address, Language, Learner, Site, TheCore, TheSite, Visitor
 from labrun_web.views import Name, Text
@@ -59,6 +60,10 @@ class NewPassword(Confirmation):
     new_password: Password
 
 
+class Deletion(Confirmation):
+    delete_classes: bool = Field(False, description="Without it, somebody with classes is refused")
+
+
 class NewEmail(Confirmation):
     email: Name
 
@@ -68,6 +73,7 @@ async def _sign_in(
 ) -> Me:
     token = await run_in_threadpool(site.core.sessions.open, account, remember=remember)
     site.session_cookie.set(request, response, token, REMEMBERED if remember else None)
+    invitation_cookie.forget(site.core, request, response)
     return Me(email=account.email, role=account.role)
 
 
@@ -170,13 +176,20 @@ async def change_email(
     return Pending()
 
 
+@router.post("/account/confirmation", status_code=202)
+def ask_to_confirm(account: Learner, core: TheCore, language: Language) -> Pending:
+    """Mails a new link for confirming the account's address."""
+    core.signup.ask_to_confirm(account, account.email, language)
+    return Pending()
+
+
 @router.post("/account/logout-everywhere", status_code=204)
 def log_out_everywhere(account: Learner, core: TheCore) -> None:
     core.sessions.close_all(account.id)
 
 
 @router.post("/account/delete", status_code=204)
-async def delete_account(account: Learner, given: Confirmation, site: TheSite) -> None:
+async def delete_account(account: Learner, given: Deletion, site: TheSite) -> None:
     """Deletes the account with its files, runs and work."""
     await site.hashing(site.core.access.require_password, account, given.password)
-    await run_in_threadpool(site.core.roster.delete, account.id)
+    await run_in_threadpool(site.core.roster.delete, account.id, with_classes=given.delete_classes)

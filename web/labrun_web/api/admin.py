@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from labrun_orchestrator.accounts.invitations import Invitation
 from labrun_orchestrator.accounts.roster import Role
 from labrun_orchestrator.accounts.signup import Policy
 from labrun_orchestrator.admin.actions import AccountAction, Administration, LabAction
@@ -15,15 +16,16 @@ from labrun_orchestrator.admin.overview import (
     Paging,
 )
 from labrun_orchestrator.courses.archives import MAX_ARCHIVE
-from labrun_orchestrator.errors import N_, Conflict, Refusal
+from labrun_orchestrator.errors import N_, Conflict
 from labrun_orchestrator.labs.hosts import is_alive
 from labrun_orchestrator.labs.limits import Overrides
+from labrun_orchestrator.languages import translate
 from labrun_orchestrator.lessons.model import Problem
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from labrun_web.failures import too_large
-from labrun_web.site import Admin, TheCore
+from labrun_web.site import Admin, Language, TheCore
 from labrun_web.views import Name, Text
 
 router = APIRouter(prefix="/admin", tags=["administration"])
@@ -56,6 +58,7 @@ class LabOrder(BaseModel):
 class AccountOrder(BaseModel):
     action: AccountAction
     ids: Ids
+    delete_classes: bool = Field(False, description="Without it, no owner of a class is deleted")
 
 
 class NewRole(BaseModel):
@@ -129,6 +132,15 @@ class AuditRow(Row):
     subject: str
 
 
+class MailRow(Row):
+    recipient: str
+    subject: str
+    created_at: float
+    attempts: int
+    error: str | None
+    next_attempt_at: float | None = Field(description="Null once it is given up")
+
+
 class VersionRow(Row):
     id: str
     course: str
@@ -151,18 +163,23 @@ def list_labs(
 
 
 @router.post("/labs", status_code=204)
-def act_on_labs(act: Acting, order: LabOrder) -> None:
-    """A refusal for one lab does not keep the others from their turn. It is named afterwards."""
-    skipped = []
-    for owner in [act.owner_of(lab_id) for lab_id in dict.fromkeys(order.ids)]:
-        try:
-            act.act_on_lab(owner, order.action)
-        except Refusal as refusal:
-            if len(order.ids) == 1:
-                raise
-            skipped.append(f"{owner.email} ({refusal.code})")
-    if skipped:
-        raise Conflict("partly_done", N_("Done, except for: %(names)s"), names=", ".join(skipped))
+def act_on_labs(act: Acting, order: LabOrder, language: Language) -> None:
+    """A refusal for one lab does not keep the others from their turn. Each is named afterwards."""
+    owners = [act.owner_of(lab_id) for lab_id in dict.fromkeys(order.ids)]
+    refused = act.act_on_labs(owners, order.action)
+    if refused and len(owners) == 1:
+        raise refused[owners[0].email]
+    if refused:
+        raise Conflict(
+            "partly_done",
+            N_("Done for %(done)d of %(total)d. Not done for:\n%(reasons)s"),
+            done=len(owners) - len(refused),
+            total=len(owners),
+            reasons="\n".join(
+                f"{email}: {translate(language, refusal.message, **refusal.values)}"
+                for email, refusal in refused.items()
+            ),
+        )
 
 
 @router.get("/labs/{lab_id}")
@@ -182,8 +199,9 @@ def list_accounts(
 
 @router.post("/accounts", status_code=204)
 def act_on_accounts(act: Acting, order: AccountOrder, core: TheCore) -> None:
-    for account in [core.roster.get(each) for each in dict.fromkeys(order.ids)]:
-        act.act_on_account(account, order.action)
+    """On all of them, or on none."""
+    accounts = [core.roster.get(each) for each in dict.fromkeys(order.ids)]
+    act.act_on_accounts(accounts, order.action, with_classes=order.delete_classes)
 
 
 @router.post("/accounts/remove-inactive")
@@ -220,6 +238,27 @@ def set_signup(act: Acting, policy: Policy) -> None:
 @router.post("/invitations")
 def invite(act: Acting) -> Link:
     return Link(link=act.invitation_link())
+
+
+@router.get("/invitations")
+def list_invitations(_: Admin, core: TheCore) -> list[Invitation]:
+    """Those that work, newest first."""
+    return core.invitations.all()
+
+
+@router.delete("/invitations/{invitation_id}", status_code=204)
+def revoke_invitation(act: Acting, invitation_id: str) -> None:
+    act.revoke_invitation(invitation_id)
+
+
+@router.get("/mail")
+def unsent_mail(
+    see: Seeing, wanted: Annotated[Paging, Query()], response: Response
+) -> list[MailRow]:
+    """The mails that the SMTP server has not accepted."""
+    page = see.unsent_mail(wanted)
+    response.headers[TOTAL] = str(page.total)
+    return [MailRow.model_validate(each) for each in page.items]
 
 
 @router.put("/pages/{name}", status_code=204)

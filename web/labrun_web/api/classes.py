@@ -1,9 +1,10 @@
+import re
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends
 from labrun_orchestrator.storage.tables import Classroom
 from labrun_orchestrator.teaching import board as boards
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 from starlette.responses import StreamingResponse
 
 from labrun_web.downloads import attachment
@@ -37,11 +38,19 @@ class Joining(BaseModel):
     name: Title = Field(description="What the teacher calls the learner")
 
 
+def _without_blank_ends(text: object) -> object:
+    """The first line keeps its indentation, since a note may be code."""
+    return re.sub(r"\A\s*\n", "", text.rstrip()) if isinstance(text, str) else text
+
+
 class NewNote(BaseModel):
     lesson: Name
     block: Name
     learners: list[Name] = Field(max_length=1000)
-    text: Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+    group: Name | None = Field(None, description="Also to all who are now in this group")
+    text: Annotated[
+        Text, Field(min_length=1, max_length=2000), BeforeValidator(_without_blank_ends)
+    ]
 
 
 class Reached(BaseModel):
@@ -109,7 +118,7 @@ def progress(
     separator: Literal[",", ";"] | None = None,
 ) -> StreamingResponse:
     """By default with semicolons for a German reader, whose Excel expects them."""
-    course = core.catalogue.course(classroom.course, signed_in=True)
+    course = core.classes.course_of(classroom)
     separator = separator or (";" if language == "de" else ",")
     table = boards.progress_csv(core, classroom, course, language, separator)
     return attachment([table], f"{classroom.name}.csv", "text/csv")
@@ -117,7 +126,11 @@ def progress(
 
 @router.post("/classes/{class_id}/notes")
 def send_note(classroom: OwnClass, note: NewNote, core: TheCore) -> Reached:
-    count = core.classes.send_note(classroom, note.lesson, note.block, note.learners, note.text)
+    learners = note.learners
+    if note.group:
+        stuck = boards.troubles(core, classroom, boards.lesson_of(core, classroom, note.lesson))
+        learners += next((each.learners for each in stuck.groups if each.id == note.group), [])
+    count = core.classes.send_note(classroom, note.lesson, note.block, learners, note.text)
     return Reached(reached=count)
 
 

@@ -1,10 +1,12 @@
 """The pages around an account. Their forms go to the API."""
 
 import contextlib
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from fastapi import APIRouter, Request
 from labrun_orchestrator import languages
+from labrun_orchestrator.accounts.tokens import Purpose
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.errors import NotFound, Refusal
 from labrun_orchestrator.lessons.outputs import render_markdown
@@ -12,44 +14,80 @@ from labrun_orchestrator.settings import DAY
 from markupsafe import Markup
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from labrun_web import invitation_cookie
 from labrun_web.rendering import local_path, render
-from labrun_web.site import Learner, TheCore, Visitor
+from labrun_web.site import Address, Language, Learner, TheCore, Visitor
 
 router = APIRouter()
+
+_LINKS: dict[str, Purpose] = {
+    "/reset": "reset",
+    "/confirm": "confirm",
+    "/confirm-email": "email",
+    "/setup": "setup",
+}
 
 
 @router.get("/signup")
 @router.get("/login")
 def door(
-    request: Request, account: Visitor, core: TheCore, next: str = "/", invitation: str = ""
+    request: Request,
+    account: Visitor,
+    core: TheCore,
+    address: Address,
+    next: str = "/",
+    invitation: str = "",
 ) -> Response:
     if account:
         return RedirectResponse(local_path(next), 303)
-    return render(
+    policy = core.signup.policy()
+    offered = invitation or invitation_cookie.recall(core, request)
+    invited = core.invitations.is_valid(offered, address)
+    page = _form(
         request,
-        f"account{request.url.path}.html",
-        content_language=_language_at(core, local_path(next)),
-        next=local_path(next),
-        invitation=invitation,
-        policy=core.signup.policy(),
+        core,
+        next,
+        policy=policy,
+        invitation=offered if invited else "",
+        bad_invitation=bool(invitation) and not invited,
+        needs_invitation=core.signup.needs_invitation(policy),
     )
+    if invited and invitation:
+        invitation_cookie.remember(core, request, page, invitation)
+    return page
 
 
 @router.get("/forgot")
+def forgot(request: Request, _: Visitor, core: TheCore, next: str = "/") -> HTMLResponse:
+    return _form(request, core, next)
+
+
 @router.get("/reset")
 @router.get("/confirm")
 @router.get("/confirm-email")
 @router.get("/setup")
-def by_link(request: Request, core: TheCore, token: str = "", next: str = "/") -> HTMLResponse:
+def by_link(
+    request: Request,
+    _: Visitor,
+    core: TheCore,
+    language: Language,
+    token: str = "",
+    next: str = "/",
+) -> HTMLResponse:
     """Opening a link changes nothing, since mail filters open them too."""
-    return render(
-        request,
-        f"account{request.url.path}.html",
-        content_language=_language_at(core, local_path(next)),
-        token=token,
-        next=local_path(next),
-        sends_mail=core.mailer.configured,
-    )
+    purpose = _LINKS[request.url.path]
+    try:
+        core.access.require_link(purpose, token)
+    except Refusal as refusal:
+        return render(
+            request,
+            "account/dead-link.html",
+            status=refusal.status,
+            message=languages.translate(language, refusal.message, **refusal.values),
+            renewable=purpose if refusal.code == "bad_link" else None,
+            next=local_path(next),
+        )
+    return _form(request, core, next, token=token)
 
 
 @router.get("/account")
@@ -60,6 +98,7 @@ def account_page(request: Request, account: Learner, core: TheCore) -> HTMLRespo
         kept_homes=core.labs.kept_homes(account.id),
         keep_days=core.settings.keep_reset_days,
         classes=core.classes.joined_by(account.id),
+        sends_mail=core.outbox.configured,
     )
 
 
@@ -82,6 +121,18 @@ def choose_language(language: str, next: str = "/") -> Response:
     else:
         raise NotFound
     return response
+
+
+def _form(request: Request, core: Core, next: str, **context: Any) -> HTMLResponse:
+    """The template is named after the address."""
+    return render(
+        request,
+        f"account{request.url.path}.html",
+        content_language=_language_at(core, local_path(next)),
+        next=local_path(next),
+        sends_mail=core.outbox.configured,
+        **context,
+    )
 
 
 def _language_at(core: Core, path: str) -> str | None:

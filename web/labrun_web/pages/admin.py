@@ -3,7 +3,7 @@
 import contextlib
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from labrun_lab.channels import Declined
 from labrun_orchestrator.admin.overview import AccountQuery, LabQuery, Paging
 from labrun_orchestrator.courses.folders import NONE_FOUND
@@ -16,7 +16,13 @@ from labrun_web.api.admin import Seeing
 from labrun_web.rendering import render
 from labrun_web.site import Admin, TheCore
 
-router = APIRouter(prefix="/admin")
+
+def _count_failing_mail(_: Admin, request: Request, core: TheCore) -> None:
+    """Every page of the console warns of it."""
+    request.state.failing_mail = core.outbox.count_failing()
+
+
+router = APIRouter(prefix="/admin", dependencies=[Depends(_count_failing_mail)])
 
 
 @router.get("")
@@ -46,6 +52,7 @@ async def account(see: Seeing, request: Request, core: TheCore, account_id: str)
         "admin/account.html",
         person=person,
         lab=lab,
+        taught=await run_in_threadpool(core.classes.taught_by, person.id),
         usual=Limits.of(core.settings, None),
         agent_log=agent_log,
         log=await run_in_threadpool(see.lab_log, lab.id or ""),
@@ -76,8 +83,22 @@ def courses(_: Admin, request: Request, core: TheCore) -> HTMLResponse:
 
 @router.get("/settings")
 def settings(_: Admin, request: Request, core: TheCore) -> HTMLResponse:
-    pages = core.database.option("pages")
-    return render(request, "admin/settings.html", policy=core.signup.policy(), pages=pages)
+    return render(
+        request,
+        "admin/settings.html",
+        policy=core.signup.policy(),
+        sends_mail=core.outbox.configured,
+        invitations=core.invitations.all(),
+        pages=core.database.option("pages"),
+    )
+
+
+@router.get("/mail")
+def mail(
+    see: Seeing, request: Request, core: TheCore, wanted: Annotated[Paging, Query()]
+) -> HTMLResponse:
+    found, sends_mail = see.unsent_mail(wanted), core.outbox.configured
+    return render(request, "admin/mail.html", wanted=wanted, found=found, sends_mail=sends_mail)
 
 
 @router.get("/audit")

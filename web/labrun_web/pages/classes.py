@@ -1,8 +1,10 @@
 """The teachers' pages, and the one on which a learner joins a class."""
 
+from typing import Annotated
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
+from labrun_orchestrator.admin.overview import Page, Paging
 from labrun_orchestrator.errors import NotFound
 from labrun_orchestrator.learning.work import is_correct
 from labrun_orchestrator.teaching import board as boards
@@ -13,22 +15,36 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from labrun_web.api.classes import OwnClass
 from labrun_web.painter import Painter
 from labrun_web.rendering import render
-from labrun_web.site import Teacher, TheCore, Visitor
+from labrun_web.site import Address, Teacher, TheCore, Visitor
 
 router = APIRouter()
 
 
+class BoardQuery(Paging):
+    lesson: str = ""
+    group: str = ""
+
+
 @router.get("/join")
-def join(request: Request, account: Visitor, core: TheCore, code: str = "") -> Response:
-    if account is None:
-        # A class's code is an invitation too.
-        onward = {"next": f"/join?{urlencode({'code': code})}", "invitation": normal_code(code)}
+def join(
+    request: Request, account: Visitor, core: TheCore, address: Address, code: str = ""
+) -> Response:
+    # A class's code is an invitation too.
+    if account is None and core.invitations.is_valid(invitation := normal_code(code), address):
+        onward = {"next": f"/join?{urlencode({'code': code})}", "invitation": invitation}
         return RedirectResponse(f"/signup?{urlencode(onward)}", 303)
-    if not code:
-        return render(request, "classes/code.html")
-    classroom, teacher = core.classes.by_code(account.id, code)
-    course = core.catalogue.course(classroom.course, signed_in=True)
-    return render(request, "classes/join.html", classroom=classroom, teacher=teacher, course=course)
+    found = core.classes.find(account.id, code) if account and code else None
+    if found is None:
+        return render(request, "classes/code.html", status=400 if code else 200, typed=code)
+    classroom, teacher = found
+    return render(
+        request,
+        "classes/join.html",
+        classroom=classroom,
+        teacher=teacher,
+        course=core.classes.course_of(classroom),
+        published=core.classes.is_published(classroom),
+    )
 
 
 @router.get("/classes")
@@ -38,16 +54,35 @@ def classes(teacher: Teacher, request: Request, core: TheCore) -> HTMLResponse:
 
 
 @router.get("/classes/{class_id}")
-def board(classroom: OwnClass, request: Request, core: TheCore, lesson: str = "") -> Response:
-    shown = boards.lesson_of(core, classroom, lesson)
-    if not lesson:  # Named in the address, so that the board does not switch as it refreshes.
+def board(
+    classroom: OwnClass, request: Request, core: TheCore, wanted: Annotated[BoardQuery, Query()]
+) -> Response:
+    """One page of learners, since the browser fetches it again and again."""
+    shown = boards.lesson_of(core, classroom, wanted.lesson)
+    if (
+        not wanted.lesson
+    ):  # Named in the address, so that the board does not switch as it refreshes.
         return RedirectResponse(f"/classes/{classroom.id}?{urlencode({'lesson': shown.id})}", 303)
+    stuck = boards.troubles(core, classroom, shown)
+    members = boards.ranked(core.classes.members(classroom), stuck)
+    in_group = {one for each in stuck.groups if each.id == wanted.group for one in each.learners}
+    found = [
+        (member, email)
+        for member, email in members
+        if wanted.search.strip().casefold() in f"{member.name} {email}".casefold()
+        and (not wanted.group or member.account_id in in_group)
+    ]
+    rows = found[(wanted.page - 1) * wanted.size :][: wanted.size]
     return render(
         request,
         "classes/board.html",
         classroom=classroom,
         lesson=shown,
-        board=boards.board(core, classroom, shown),
+        published=core.classes.is_published(classroom),
+        wanted=wanted,
+        found=Page(boards.seats(core, shown, rows, stuck), len(found)),
+        groups=stuck.groups,
+        names={member.account_id: member.name for member, _ in members},
         ready=core.classes.ready_labs(classroom),
         link=f"{core.settings.url}/join?code={classroom.code}",
     )
@@ -69,6 +104,7 @@ def learner(
         classroom=classroom,
         lesson=shown,
         member=members[account_id],
+        progress=boards.progress_of(core, members[account_id], shown),
         runs={run.block: (run, Markup(painter.run(run))) for run in runs},
         answers=[
             (number, answers[blank.id].text, is_correct(shown, answers[blank.id]))
