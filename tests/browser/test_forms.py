@@ -116,7 +116,7 @@ def test_the_boards_controls(site, tabs, teacher, classroom, member):
         press(page, "Plan", "Planned.")
         page.locator("[name=at]").fill("2020-03-05T08:15")
         press(page, "Plan", "in the past")
-        expect(page.locator("#ui-warmth")).to_contain_text(re.compile("5 Mar 2040, 0?8:15"))
+        expect(page.locator("#ui-warmth")).to_contain_text(re.compile("Mar 5, 2040, 8:15"))
         planned = datetime(2040, 3, 5, 8, 15, tzinfo=ZoneInfo("Asia/Shanghai")).timestamp()
         assert teacher.ok("GET", "/api/classes")[0]["warm_at"] == planned
         press(page.locator("main"), "Cancel", "cancelled")
@@ -241,6 +241,8 @@ def test_saving_in_the_console_says_so_and_disturbs_no_other_form(site, tabs, ad
     press(form, "Save", "Domains: This value is not valid.")
     form.locator("[name='domains[]']").fill("")
     press(form, "Save", "Saved.")
+    form.get_by_label("Nobody").check()
+    expect(form.locator(".outcome")).to_be_empty()
 
     page.goto(f"/admin/accounts/{id_of(site, learner)}")
     for value, says in (("1", "Memory, MB (1024): This must be at least 128."), ("512", "Saved.")):

@@ -188,7 +188,8 @@ def test_a_class_outlives_its_courses_publication(site, admin, learner, tmp_path
     (seat,) = admin.ok("GET", f"{api}/board")["learners"]
     assert seat["marks"][0] == "passed"
     assert admin.get(f"{api}/progress.csv").text.splitlines()[1].endswith(",1,0,1")
-    assert "is not published" in admin.get(page, follow_redirects=True).text
+    for address in (page, f"{page}?lesson=last-term/renamed"):
+        assert "is not published" in admin.get(address, follow_redirects=True).text
     assert "base = 20" in admin.get(f"{page}/learners/{seat['id']}").text
     note = {"lesson": lesson, "block": block["id"], "learners": [seat["id"]], "text": "x"}
     for path, body in (("notes", note), ("warm", {})):

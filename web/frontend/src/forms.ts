@@ -26,6 +26,10 @@ export function sendFormsToApi(): void {
     event.preventDefault();
     if (!form.ariaBusy) submit(form, path, event.submitter as HTMLButtonElement | null);
   });
+  addEventListener("input", ({ target }) => {
+    // "Saved" is no longer true. An error stays, for mending the value by.
+    (target as Element).closest("form")?.querySelector(".outcome:not(.failed)")?.replaceChildren();
+  });
   addEventListener("beforeunload", (event) => {
     if (hasDraft()) event.preventDefault();
   });

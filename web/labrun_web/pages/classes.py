@@ -58,10 +58,9 @@ def board(
     classroom: OwnClass, request: Request, core: TheCore, wanted: Annotated[BoardQuery, Query()]
 ) -> Response:
     """One page of learners, since the browser fetches it again and again."""
-    shown = boards.lesson_of(core, classroom, wanted.lesson)
-    if (
-        not wanted.lesson
-    ):  # Named in the address, so that the board does not switch as it refreshes.
+    is_known = wanted.lesson in core.classes.course_of(classroom).lessons
+    shown = boards.lesson_of(core, classroom, wanted.lesson if is_known else "")
+    if not is_known:  # Named in the address, so that the board does not switch as it refreshes.
         return RedirectResponse(f"/classes/{classroom.id}?{urlencode({'lesson': shown.id})}", 303)
     stuck = boards.troubles(core, classroom, shown)
     members = boards.ranked(core.classes.members(classroom), stuck)
