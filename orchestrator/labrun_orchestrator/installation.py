@@ -7,6 +7,7 @@ import contextlib
 import hmac
 import os
 import secrets
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from labrun_orchestrator.settings import Settings
 
 SHARED_FILES = ("installation", "secret", "database-password", "redis-password")
 REDIS_ADDRESS = "redis-address"
+DATABASE_COPIES = "database-copies"
 _SQLITE = "labrun.sqlite3"
 
 
@@ -62,6 +64,7 @@ def remove(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
     for file in folder.glob(f"{_SQLITE}*"):
         file.unlink()
+    shutil.rmtree(folder / DATABASE_COPIES, ignore_errors=True)
     with contextlib.suppress(OSError):
         folder.rmdir()
 

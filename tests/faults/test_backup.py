@@ -1,9 +1,12 @@
+import io
 import sqlite3
 import stat
+import subprocess
 import zipfile
 
 import pytest
-from support.places import BASICS, FIRST, eventually
+from labrun_orchestrator.storage.backup import back_up
+from support.places import BASICS, FIRST, environment, eventually
 from support.servers import Laptop, Server
 
 # Each line is complete and in order only if the home was copied at one moment.
@@ -62,8 +65,8 @@ def test_scheduled_backups_rotate_and_bad_ones_are_refused(tmp_path, backed_up):
     (tmp_path / "backups").mkdir()
     (old := tmp_path / "backups" / "labrun-20200101-000000.zip").touch()
     with Laptop(tmp_path, BASICS, **settings) as site:
-        eventually(lambda: not old.exists())
-        assert "database.sqlite3" in zipfile.ZipFile(max(old.parent.glob("labrun-*"))).namelist()
+        mistaken = site.labrun("backup", backed_up[0], check=False)
+        assert "does not replace" in mistaken.stderr
 
         (cut := tmp_path / "cut.zip").write_bytes(backed_up[0].read_bytes()[:-100])
         assert "not a whole labrun backup" in site.labrun("restore", cut, check=False).stderr
@@ -76,3 +79,61 @@ def test_scheduled_backups_rotate_and_bad_ones_are_refused(tmp_path, backed_up):
         with zipfile.ZipFile(newer := tmp_path / "newer.zip", "w") as archive:
             archive.write(tmp_path / "database.sqlite3", "database.sqlite3")
         assert "newer labrun" in site.labrun("restore", newer, check=False).stderr
+
+        assert list(old.parent.iterdir()) == [old], "with no accounts, it waits for a restore"
+        admin = site.admin()
+        admin.sh("true")
+        admin.stop_lab()
+        eventually(lambda: not old.exists())
+        assert "database.sqlite3" in zipfile.ZipFile(max(old.parent.glob("labrun-*"))).namelist()
+
+        site.containers("keeper")[0].exec_run("sh -c 'rm /homes/*.img'")
+        eventually(lambda: "backup lacks some homes" in admin.get("/admin/hosts").text)
+        assert sorted("incomplete" in file.name for file in old.parent.glob("labrun-*")) == [
+            *(False, True)
+        ]
+
+
+def test_a_backup_without_homes_replaces_nothing_and_is_not_restored_unasked(tmp_path):
+    (tmp_path / "old").mkdir()
+    with Laptop(tmp_path / "old", BASICS) as old:
+        learner = old.learner()
+        learner.sh("echo mine > note")
+        old.labrun("backup", good := tmp_path / "good.zip")
+        whole = good.read_bytes()
+        old.stop()
+        for name in ("good.incomplete.zip", "good-2.incomplete.zip"):
+            failed = old.labrun("backup", good, check=False)
+            assert failed.returncode == 1 and f"saved as {tmp_path / name}" in failed.stderr
+        assert good.read_bytes() == whole
+        with (piped := tmp_path / "piped.zip").open("wb") as output:
+            piping = [old.program, "backup", "-"]
+            assert subprocess.run(piping, env=environment(**old.settings), stdout=output).returncode
+
+    with Laptop(tmp_path, BASICS) as new:
+        for file in (piped, tmp_path / "good.incomplete.zip"):
+            refused = new.labrun("restore", file, check=False)
+            assert refused.returncode == 1 and learner.email in refused.stderr
+        assert learner.email in new.labrun("restore", piped, "--allow-missing-homes").stdout
+        learner = new.visitor(learner.email).sign_in()
+        assert learner.command("true")["reason"] == "home_missing"
+        new.labrun("lab", "reset", learner.email, "--yes")
+        assert learner.sh("echo again") == "again\n"
+
+        learner.sh("head -c 20M /dev/urandom > noise")
+        with (
+            pytest.raises(OSError, match="disk is full"),
+            FailingOnce(cut := tmp_path / "cut.zip", "w") as output,
+        ):
+            back_up(new.core(), output, print)
+        assert "database.sqlite3" not in zipfile.ZipFile(cut).namelist()
+
+
+class FailingOnce(io.FileIO):
+    failed = False
+
+    def write(self, content):
+        if self.tell() > 2**20 and not self.failed:
+            self.failed = True
+            raise OSError("the disk is full")
+        return super().write(content)

@@ -50,3 +50,13 @@ def test_rebuilding_a_table_keeps_the_rows_that_refer_to_it(empty):
     database.change(delete(Account))
     with database.read() as session:
         assert session.scalars(select(Work)).all() == [], "foreign keys act again afterwards"
+
+
+def test_nothing_is_migrated_where_no_copy_can_be_kept(empty):
+    with (database := empty.core().database).altering() as connection:
+        schema.upgrade(connection, "0001")
+    (empty.settings["data_dir"] / "database-copies").touch()
+    for program in (["migrate"], ["admin", "create", "ann@school.example", "--password-stdin"]):
+        assert "no copy of it" in empty.labrun(*program, stdin="a password\n", check=False).stderr
+    with database.read() as session:
+        assert schema.revision(session.connection()) == "0001"

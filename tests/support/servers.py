@@ -194,3 +194,17 @@ class Server(Installation):
             # With the installation's label, `labrun destroy` removes it too.
             labels={"labrun.installation": self.id, "labrun.role": image.partition(":")[0]},
         )
+
+
+class SqliteServer(Server):
+    """Separate processes on SQLite. Unlike under `labrun up`, its labs outlive them."""
+
+    def __init__(self, folder, **settings):
+        super().__init__(folder, **settings)
+        del self.settings["database_url"]
+
+    def start_stores(self):
+        installation.create(self.settings["data_dir"])
+        password = (self.settings["data_dir"] / "redis-password").read_text()
+        listening = ["--bind", "127.0.0.1", "--port", str(self.ports["redis"])]
+        self.redis = self._run("redis:8", [*listening, "--save", "", "--requirepass", password])

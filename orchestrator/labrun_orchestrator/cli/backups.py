@@ -10,6 +10,7 @@ import typer
 
 from labrun_orchestrator.admin.actions import Administration
 from labrun_orchestrator.cli.terminal import ACTOR, DataDir, connect, progress, say
+from labrun_orchestrator.core import Core
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage import backup as backing_up
 from labrun_orchestrator.storage import restore as restoring
@@ -29,23 +30,36 @@ def backup(
             if to == Path("-"):
                 gaps = backing_up.back_up(core, sys.stdout.buffer, show)
             else:
-                to = to or backing_up.name_in(core.settings.backup_dir or Path())
-                to = backing_up.name_in(to) if to.is_dir() else to
-                gaps = backing_up.back_up_as(core, to, show)
+                to, gaps = backing_up.back_up_as(core, _file_for(core, to), show)
                 say(to)
     except OSError as error:
         raise SetupError(f"No backup was made: {error}. Mend that, and try again.") from None
     Administration(core, ACTOR).record("backup", str(to))
     if gaps:
+        where = "" if to == Path("-") else f" It is saved as {to}, and has replaced no other."
         raise SetupError(
-            f"The backup lacks {len(gaps)} homes, such as {gaps[0]}. "
-            "Check that host's worker, and back up again."
+            f"The backup lacks {len(gaps)} homes, such as {gaps[0]}.{where} "
+            "Check that labrun runs on that host, and back up again."
         )
+
+
+def _file_for(core: Core, to: Path | None) -> Path:
+    if to is None or to.is_dir():
+        return backing_up.name_in(to or core.settings.backup_dir or Path())
+    if to.exists() and not backing_up.has_accounts(core.database):
+        raise SetupError(
+            f"This installation has no accounts, so its backup does not replace {to}. "
+            "Name another file. To bring that one back, use `labrun restore`."
+        )
+    return to
 
 
 @app.command()
 def restore(
     file: Annotated[Path, typer.Argument(help="A backup, or - for stdin.")],
+    allow_missing_homes: Annotated[
+        bool, typer.Option("--allow-missing-homes", help="Restore an incomplete backup.")
+    ] = False,
     data_dir: DataDir = None,
 ) -> None:
     """Bring a backup into a running installation that has no accounts yet."""
@@ -57,6 +71,9 @@ def restore(
         if piped:
             shutil.copyfileobj(sys.stdin.buffer, stream)
         with progress("Restoring") as show:
-            accounts = restoring.restore(core, stream, show)
+            done = restoring.restore(core, stream, show, allow_missing_homes=allow_missing_homes)
     Administration(core, ACTOR).record("restore", file.name)
-    say(f"Restored accounts: {accounts}")
+    say(f"Restored accounts: {done.accounts}")
+    if done.without_home:
+        say("These lack a home. Where it is the one in use, `labrun lab reset` gives an empty one:")
+        say("\n".join(f"  {email}" for email in done.without_home))

@@ -10,10 +10,10 @@ import typer
 from labrun_orchestrator import installation
 from labrun_orchestrator.cli.courses import load_folders
 from labrun_orchestrator.cli.terminal import DataDir
+from labrun_orchestrator.cli.upgrades import downgrade, upgrade
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses import folders
 from labrun_orchestrator.settings import load_settings
-from labrun_orchestrator.storage import schema
 
 app = typer.Typer()
 _PANEL = "Parts, for Compose or a service manager"
@@ -31,12 +31,15 @@ def migrate(
 ) -> None:
     """Bring the database up to date, and load LABRUN_COURSES or else the samples."""
     core = Core(load_settings(data_dir=data_dir))
-    schema.migrate(core.database)
+    upgrade(core)
     # In Compose, the folder is mounted under another name than the operator gave it.
     courses = folders.courses_in(
         core.settings.courses or folders.SAMPLES, folder_name and Path(folder_name).name
     )
     load_folders(core, courses)
+
+
+app.command(rich_help_panel=_PANEL)(downgrade)
 
 
 @app.command(rich_help_panel=_PANEL)

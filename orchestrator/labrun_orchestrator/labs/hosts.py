@@ -49,12 +49,13 @@ class Hosts:
             raise NotFound
         return found[0]
 
+    def running(self) -> list[Host]:
+        return [each for each in self.all() if each.ready and is_alive(each)]
+
     def serving(self) -> list[Host]:
         """Those that have their image, and have lately taken a real task from Redis."""
         lately = time.time() - SILENT_FOR / 3
-        return [
-            each for each in self.all() if each.ready and is_alive(each) and each.task_at > lately
-        ]
+        return [each for each in self.running() if each.task_at > lately]
 
     def drain(self, host_id: str, draining: bool) -> None:
         self._database.change(update(Host).filter_by(id=host_id).values(draining=draining))

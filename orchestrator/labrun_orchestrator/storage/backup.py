@@ -8,6 +8,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -19,18 +20,18 @@ from pathlib import Path
 from typing import IO
 
 from labrun_lab.channels import Declined
-from sqlalchemy import URL, Connection, Table, delete, insert, select
+from sqlalchemy import select
 
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.labs.labs import discard
 from labrun_orchestrator.settings import MB
-from labrun_orchestrator.storage import schema
+from labrun_orchestrator.storage import copying
 from labrun_orchestrator.storage import tables as t
 from labrun_orchestrator.storage.database import Database
 
 DATABASE = "database.sqlite3"
+INCOMPLETE = ".incomplete.zip"
 _PARTIAL = ".labrun-partial-"
-_NOT_COPIED = {"sessions", "tokens", "package_builds", "outbox"}
 
 Progress = Callable[[str], None]
 
@@ -44,8 +45,11 @@ def name_in(folder: Path) -> Path:
     return folder / f"labrun-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip"
 
 
-def back_up_as(core: Core, file: Path, progress: Progress) -> list[str]:
-    """The file appears once it is finished, readable by its owner only."""
+def back_up_as(core: Core, file: Path, progress: Progress) -> tuple[Path, list[str]]:
+    """Gives the file and its gaps. It appears once it is finished, readable by its owner only.
+
+    One with gaps gets a name of its own, so that it never replaces a better one.
+    """
     for leftover in file.parent.glob(f"{_PARTIAL}*"):
         if time.time() - leftover.stat().st_mtime > 3600:
             leftover.unlink()
@@ -62,10 +66,11 @@ def back_up_as(core: Core, file: Path, progress: Progress) -> list[str]:
             gaps = back_up(core, partial, progress_if_room)
             partial.flush()
             os.fsync(partial.fileno())
+            file = _name_if_incomplete(file) if gaps else file
             os.replace(partial.name, file)
         finally:
             Path(partial.name).unlink(missing_ok=True)
-    return gaps
+    return file, gaps
 
 
 def back_up(core: Core, stream: IO[bytes], progress: Progress) -> list[str]:
@@ -73,51 +78,47 @@ def back_up(core: Core, stream: IO[bytes], progress: Progress) -> list[str]:
     gaps = []
     with scratch_database() as (copy, path), zipfile.ZipFile(stream, "w") as archive:
         progress("the database")
-        schema.migrate(copy)
-        with core.database.snapshot() as source, copy.write() as session:
-            for table in copied_tables():
-                copy_rows(source, session.connection(), table)
-            for spare in session.scalars(select(t.Lab).filter_by(account_id=None)).all():
-                discard(session, spare)
-            session.execute(delete(t.Home).where(t.Home.delete_at < time.time()))
+        with core.database.snapshot() as source, copy.altering() as target:
+            copying.copy_database(source, target)
+        with copy.read() as session:
             homes = session.scalars(select(t.Home).where(t.Home.made)).all()
-        copy.close()
-        archive.write(path, DATABASE, zipfile.ZIP_DEFLATED)
         for number, home in enumerate(homes, 1):
             progress(f"home {number} of {len(homes)}")
             try:
                 asyncio.run(_export(core, archive, home))
             except Declined as declined:
-                if not _has_been_deleted(core, home):
+                if _has_been_deleted(core, home):
+                    _record_deletion(copy, home)
+                else:
                     gaps.append(
                         f"{home.id} on {core.hosts.get(home.host_id or '').name} ({declined})"
                     )
+        copy.close()
+        # Last, so that a backup which broke off cannot pass for a whole one.
+        archive.write(path, DATABASE, zipfile.ZIP_DEFLATED)
     if not gaps:
         core.database.set_option("backup", {"at": time.time()})
     return gaps
 
 
+def has_accounts(database: Database) -> bool:
+    with database.read() as session:
+        return session.scalar(select(t.Account.id).limit(1)) is not None
+
+
 @contextlib.contextmanager
 def scratch_database() -> Iterator[tuple[Database, Path]]:
-    with tempfile.TemporaryDirectory(prefix="labrun-backup-") as folder:
-        path = Path(folder) / DATABASE
-        database = Database(URL.create("sqlite", database=str(path)))
-        try:
-            yield database, path
-        finally:
-            database.close()
+    with (
+        tempfile.TemporaryDirectory(prefix="labrun-backup-") as folder,
+        copying.sqlite_file(path := Path(folder) / DATABASE) as database,
+    ):
+        yield database, path
 
 
-def copied_tables() -> list[Table]:
-    return [table for table in t.Table.metadata.sorted_tables if table.name not in _NOT_COPIED]
-
-
-def copy_rows(source: Connection, target: Connection, table: Table) -> None:
-    """Serial numbers are given anew, in the same order, so no sequence falls behind them."""
-    columns = [column for column in table.columns if column.name != "number"]
-    query = select(*columns).order_by(*table.primary_key)
-    for rows in source.execute(query.execution_options(yield_per=50)).mappings().partitions():
-        target.execute(insert(table), [dict(row) for row in rows])
+def _name_if_incomplete(file: Path) -> Path:
+    stems = itertools.chain([file.stem], (f"{file.stem}-{n}" for n in itertools.count(2)))
+    names = (file.with_name(stem + INCOMPLETE) for stem in stems)
+    return next(name for name in names if not name.exists())
 
 
 async def _export(core: Core, archive: zipfile.ZipFile, home: t.Home) -> None:
@@ -137,3 +138,11 @@ def _has_been_deleted(core: Core, home: t.Home) -> bool:
     with core.database.read() as session:
         now = session.get(t.Home, home.id)
     return now is None or (now.delete_at is not None and now.delete_at < time.time())
+
+
+def _record_deletion(copy: Database, home: t.Home) -> None:
+    """Or a restore would miss it."""
+    with copy.write() as session:
+        if lab := session.scalar(select(t.Lab).filter_by(home_id=home.id)):
+            discard(session, lab)
+        session.get_one(t.Home, home.id).delete_at = 0

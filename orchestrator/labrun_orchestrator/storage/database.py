@@ -95,6 +95,15 @@ class Database:
                         f"of `{broken.parent}` that are missing. Restore it from a backup."
                     )
 
+    def compact(self) -> None:
+        """Frees the disk space of what has been dropped, which neither kind does unasked."""
+        statements = [f"VACUUM FULL {', '.join(Table.metadata.tables)}"]
+        if self.is_sqlite:
+            statements = ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"]
+        with self._one_writer, self._reader.connect() as connection:
+            for statement in statements:
+                connection.execution_options(no_transaction=True).exec_driver_sql(statement)
+
     def change(self, statement: Executable) -> int:
         """One UPDATE or DELETE. The number of rows that it met tells whether a claim was won."""
         with self.one_statement() as connection:
@@ -137,6 +146,7 @@ def _prepare_sqlite(connection: Any, _: object) -> None:
 
 
 def _begin_sqlite(connection: Connection) -> None:
-    # A read that later turns into a write would fail at once, whatever the timeout.
-    immediate = connection.get_execution_options().get("immediate")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if immediate else "BEGIN")
+    options = connection.get_execution_options()
+    if not options.get("no_transaction"):
+        # A read that later turns into a write would fail at once, whatever the timeout.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("immediate") else "BEGIN")

@@ -5,16 +5,17 @@ import itertools
 import time
 import zipfile
 import zlib
+from dataclasses import dataclass
 from typing import IO
 
 from labrun_lab.channels import Declined
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.protection import protect_stored_versions
 from labrun_orchestrator.errors import SetupError
-from labrun_orchestrator.storage import backup, schema
+from labrun_orchestrator.storage import backup, copying, schema
 from labrun_orchestrator.storage import tables as t
 from labrun_orchestrator.storage.database import Database
 
@@ -23,8 +24,17 @@ _CHUNK = 256 * 1024
 _MERGED = {"hosts", "labs", "homes"}
 
 
-def restore(core: Core, stream: IO[bytes], progress: backup.Progress) -> int:
-    """Gives the number of accounts. The database comes last, so a failed try can be repeated."""
+@dataclass(frozen=True)
+class Restored:
+    accounts: int
+    without_home: list[str]
+    """The addresses of those with a home that neither the backup nor a host has."""
+
+
+def restore(
+    core: Core, stream: IO[bytes], progress: backup.Progress, *, allow_missing_homes: bool
+) -> Restored:
+    """The database comes last, so a failed try can be repeated."""
     with core.database.read() as session:
         _require_empty(session)
     hosts = [host for host in core.hosts.serving() if not host.draining]
@@ -38,10 +48,25 @@ def restore(core: Core, stream: IO[bytes], progress: backup.Progress) -> int:
             schema.migrate(copy)
             protect_stored_versions(copy)
             with copy.write() as session:
-                _settle(session)
-                asyncio.run(_place_homes(core, session, archive, hosts, progress))
+                copying.stop_everything(session.connection())
+                needed = asyncio.run(_assign_hosts(core, session, hosts))
+                entries = set(archive.namelist())
+                missing = {home for home in needed if backup.home_entry(home.id) not in entries}
+                without_home = _owners(session, missing)
+            if without_home and not allow_missing_homes:
+                raise SetupError(
+                    f"Nothing was restored. The backup lacks homes of {len(without_home)} "
+                    f"accounts, such as {without_home[0]}, and no host here has them. Restore "
+                    "another backup, or add --allow-missing-homes to go without those."
+                )
+            # One that the backup lacks stays missing, and is never replaced by an empty one.
+            packed = [home for home in needed if home not in missing]
+            for number, home in enumerate(packed, 1):
+                progress(f"home {number} of {len(packed)}")
+                with archive.open(backup.home_entry(home.id)) as entry:
+                    asyncio.run(_send(core, needed[home], home.id, entry))
             progress("the database")
-            return _take_over(core.database, copy)
+            return Restored(_take_over(core.database, copy), without_home)
     except (zipfile.BadZipFile, zlib.error, KeyError) as error:
         raise SetupError(f"That is not a whole labrun backup ({error}). Try another.") from None
     except Declined as declined:
@@ -55,22 +80,8 @@ def _require_empty(session: Session) -> None:
         raise SetupError("This installation has accounts already. Restore into an empty one.")
 
 
-def _settle(session: Session) -> None:
-    """What ran when the backup was made does not run here."""
-    stopped = {"state": "stopped", "reason": None, "launch_id": None, "start_again": False}
-    session.execute(update(t.Lab).values(**stopped, cpu=0, memory=0))
-    ended = {"status": "interrupted", "reason": "lab_stopped", "ended_at": time.time()}
-    session.execute(update(t.Run).where(t.Run.ended_at.is_(None)).values(ended))
-
-
-async def _place_homes(
-    core: Core,
-    session: Session,
-    archive: zipfile.ZipFile,
-    hosts: list[t.Host],
-    progress: backup.Progress,
-) -> None:
-    """A home that a host still has is newer than the backup's, and is kept."""
+async def _assign_hosts(core: Core, session: Session, hosts: list[t.Host]) -> dict[t.Home, t.Host]:
+    """Gives the homes that their hosts need. One that a host still has is newer, and is kept."""
     present: dict[str, t.Host] = {}
     for host in core.hosts.serving():
         session.merge(t.Host(id=host.id, name=host.name, address=host.address))
@@ -78,18 +89,22 @@ async def _place_homes(
             (await core.gateway.call(host.address, "list_homes"))["homes"], host
         )
     session.flush()
-    in_turn, entries = itertools.cycle(hosts), set(archive.namelist())
-    labs = session.scalars(select(t.Lab)).all()
-    for number, lab in enumerate(labs, 1):
-        progress(f"home {number} of {len(labs)}")
+    in_turn, needed = itertools.cycle(hosts), {}
+    for lab in session.scalars(select(t.Lab)).all():
         host = present.get(lab.home_id) or next(in_turn)
         lab.host_id = host.id
         for home in session.scalars(select(t.Home).filter_by(lab_id=lab.id)).all():
             home.host_id = host.id
-            # One that the backup lacks stays missing, and is never replaced by an empty one.
-            if backup.home_entry(home.id) in entries and present.get(home.id) is not host:
-                with archive.open(backup.home_entry(home.id)) as packed:
-                    await _send(core, host, home.id, packed)
+            is_kept = home.delete_at is None or home.delete_at > time.time()
+            if home.made and is_kept and present.get(home.id) is not host:
+                needed[home] = host
+    return needed
+
+
+def _owners(session: Session, homes: set[t.Home]) -> list[str]:
+    labs = {home.lab_id for home in homes}
+    owners = session.execute(select(t.Lab.id, t.Account.email).join(t.Account))
+    return sorted(email for lab_id, email in owners if lab_id in labs)
 
 
 async def _send(core: Core, host: t.Host, home_id: str, packed: IO[bytes]) -> None:
@@ -102,12 +117,13 @@ async def _send(core: Core, host: t.Host, home_id: str, packed: IO[bytes]) -> No
 def _take_over(database: Database, copy: Database) -> int:
     with copy.snapshot() as source, database.write() as session:
         _require_empty(session)
-        target, tables = session.connection(), backup.copied_tables()
+        target = session.connection()
+        tables = copying.copied_tables(source, target)
         for table in reversed(tables):
             if table.name not in _MERGED:
                 target.execute(delete(table))
         for table in tables:
             if table.name != "hosts":
-                backup.copy_rows(source, target, table)
+                copying.copy_rows(source, target, table)
         session.execute(delete(t.Token))
         return len(session.scalars(select(t.Account.id)).all())

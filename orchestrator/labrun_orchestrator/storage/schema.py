@@ -22,6 +22,10 @@ def revision(connection: Connection) -> str | None:
     return MigrationContext.configure(connection).get_current_revision()
 
 
+def head() -> str | None:
+    return ScriptDirectory.from_config(config()).get_current_head()
+
+
 def refuse_unknown(found: str | None, holder: str) -> None:
     known = {script.revision for script in ScriptDirectory.from_config(config()).walk_revisions()}
     if found is not None and found not in known:
@@ -30,15 +34,21 @@ def refuse_unknown(found: str | None, holder: str) -> None:
         )
 
 
-def upgrade(connection: Connection, to: str = "head") -> None:
+def take_turn(connection: Connection) -> None:
+    """Waits for other migrations, and refuses a schema that this release does not know."""
     if connection.dialect.name == "postgresql":  # SQLite's write transaction is a lock already.
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
     refuse_unknown(revision(connection), "The database")
+
+
+def upgrade(connection: Connection, to: str = "head") -> None:
     command.upgrade(config(connection), to)
 
 
 def migrate(database: Database) -> None:
+    """For a scratch database. An installation's goes through `upgrades`, which keeps a copy."""
     with database.altering() as connection:
+        take_turn(connection)
         upgrade(connection)
 
 
@@ -46,5 +56,5 @@ def require_current(database: Database) -> None:
     with database.read() as session:
         found = revision(session.connection())
     refuse_unknown(found, "The database")
-    if found != ScriptDirectory.from_config(config()).get_current_head():
+    if found != head():
         raise SetupError("The database is not ready for this labrun. Run `labrun migrate`.")
