@@ -1,5 +1,11 @@
 # `docker compose up`. Settings go in the environment or in .env: see docs/settings.md.
 
+# A proxy in Docker's client configuration still arrives, under the names in capitals.
+x-proxy: &proxy
+  http_proxy: ${http_proxy:-${HTTP_PROXY:-}}
+  https_proxy: ${https_proxy:-${HTTPS_PROXY:-}}
+  no_proxy: ${no_proxy:-${NO_PROXY:-}}
+
 x-platform: &platform
   image: ${COMPOSE_PROJECT_NAME}-platform
   pull_policy: never
@@ -49,7 +55,12 @@ x-platform: &platform
     LABRUN_WEB_PROCESSES:
   volumes:
     - data:/data:ro
-    - ${LABRUN_COURSES:-./courses}:/courses:ro
+    - &courses
+      type: bind
+      source: ${LABRUN_COURSES:-./courses}
+      target: /courses
+      read_only: true
+      bind: { create_host_path: false } # A mistyped name must not become an empty folder.
 
 services:
   # Generates the secrets once, and hands each store its own password only.
@@ -59,6 +70,7 @@ services:
       context: .
       dockerfile: deploy/Dockerfile
       network: ${LABRUN_BUILD_NETWORK:-default}
+      args: [http_proxy, https_proxy, no_proxy, HTTP_PROXY, HTTPS_PROXY, NO_PROXY]
     pull_policy: build
     network_mode: none
     command:
@@ -109,25 +121,34 @@ services:
   migrations:
     <<: *platform
     command: [labrun, migrate, "--folder-name=${LABRUN_COURSES:-courses}"]
+    security_opt: [label=disable] # SELinux would keep it from the host's folders.
     depends_on:
       postgres: { condition: service_healthy }
+    volumes:
+      - data:/data # For the copy of the database.
+      - *courses
 
   # The only service with Docker's socket. On its first start it builds the lab image.
   worker:
     <<: *platform
     command: [labrun, worker]
     restart: unless-stopped
+    security_opt: [label=disable]
     depends_on:
       migrations: { condition: service_completed_successfully }
       redis: { condition: service_healthy }
     environment:
-      <<: *settings
+      <<: [*settings, *proxy]
       LABRUN_BACKUP_DIR: /backups
     volumes:
       - data:/data
-      - ${LABRUN_COURSES:-./courses}:/courses:ro
+      - *courses
       - ${LABRUN_BACKUP_DIR:-backups}:/backups
-      - ${LABRUN_LAB_EXTENSION:-./deploy}:/extension:ro
+      - type: bind
+        source: ${LABRUN_LAB_EXTENSION:-./deploy}
+        target: /extension
+        read_only: true
+        bind: { create_host_path: false }
       - /var/run/docker.sock:/var/run/docker.sock
     healthcheck:
       test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/8100"]
@@ -168,6 +189,9 @@ services:
     depends_on:
       web: { condition: service_started }
     environment:
+      <<: *proxy
+      NO_PROXY: web
+      no_proxy: web
       LABRUN_DOMAIN:
       LABRUN_PORT: ${LABRUN_PORT:-8000}
       LABRUN_TLS_DIRECTIVE: ${LABRUN_TLS:+tls ${LABRUN_TLS}}

@@ -8,10 +8,12 @@ services:
       context: ..
       dockerfile: deploy/Dockerfile
       network: ${LABRUN_BUILD_NETWORK:-default}
+      args: [http_proxy, https_proxy, no_proxy, HTTP_PROXY, HTTPS_PROXY, NO_PROXY]
     pull_policy: build
     command: [labrun, host, join]
     restart: unless-stopped
     network_mode: host
+    security_opt: [label=disable] # SELinux would keep it from Docker's socket.
     logging:
       driver: json-file
       options: { max-size: 20m, max-file: "5" }
@@ -29,9 +31,16 @@ services:
       LABRUN_PARALLEL_STARTS:
       LABRUN_RUNTIME:
       LABRUN_SPARE_LABS:
+      http_proxy: ${http_proxy:-${HTTP_PROXY:-}}
+      https_proxy: ${https_proxy:-${HTTPS_PROXY:-}}
+      no_proxy: ${no_proxy:-${NO_PROXY:-}}
     volumes:
       - data:/data
-      - ${LABRUN_LAB_EXTENSION:-.}:/extension:ro
+      - type: bind
+        source: ${LABRUN_LAB_EXTENSION:-.}
+        target: /extension
+        read_only: true
+        bind: { create_host_path: false }
       - /var/run/docker.sock:/var/run/docker.sock
 
 volumes:

@@ -1,8 +1,11 @@
 """`docker compose up`, from the files that a fresh clone has."""
 
+import contextlib
 import ipaddress
+import json
 import secrets
 import subprocess
+from pathlib import Path
 
 import docker
 import pytest
@@ -22,6 +25,7 @@ from support.places import (
     fresh_clone,
     needs_shared,
 )
+from support.release import unpack_release
 from support.second_engine import copy_lab_image, start_second_engine
 
 
@@ -32,11 +36,11 @@ class Stack:
         self.settings = {"port": free_port(), "courses": SHARED / "courses"}
         self.url = f"http://127.0.0.1:{self.settings['port']}"
 
-    def compose(self, *arguments, stdin=b"", **settings):
+    def compose(self, *arguments, stdin=b"", variables=None, **settings):
         done = subprocess.run(
             ["docker", "compose", "-p", self.project, *arguments],
             cwd=self.clone,
-            env=environment(**self.settings | settings),
+            env=environment(**self.settings | settings) | (variables or {}),
             input=stdin,
             capture_output=True,
         )
@@ -52,9 +56,8 @@ class Stack:
         return {each.labels["com.docker.compose.service"]: each.attrs for each in found}
 
 
-@pytest.fixture(scope="module")
-def stack(tmp_path_factory):
-    running = Stack(fresh_clone(tmp_path_factory.mktemp("clone")))
+@contextlib.contextmanager
+def started(running):
     try:
         running.compose("up", "--detach", "--wait")
         yield running
@@ -66,10 +69,16 @@ def stack(tmp_path_factory):
         docker.from_env().images.remove(f"{running.project}-platform", noprune=True)
 
 
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with started(Stack(fresh_clone(tmp_path_factory.mktemp("clone")))) as running:
+        yield running
+
+
 def test_every_setting_can_be_given_to_compose():
     services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
     wanted = {f"LABRUN_{name.upper()}" for name in Settings.model_fields} - {"LABRUN_DATA_DIR"}
-    assert set(services["worker"]["environment"]) == wanted
+    assert {name for name in services["worker"]["environment"] if "LABRUN" in name} == wanted
 
 
 @needs_shared
@@ -107,6 +116,7 @@ def test_only_web_is_published_and_only_the_worker_has_docker(stack):
     assert [name for name, each in services.items() if "docker.sock" in str(each["Mounts"])] == [
         "worker"
     ]
+    assert "label=disable" in services["worker"]["HostConfig"]["SecurityOpt"]
     assert f"labrun is ready at {stack.url}" in stack.compose("logs", "web").decode()
 
 
@@ -121,6 +131,37 @@ def test_commands_work_through_exec(stack):
     assert b"1 of 1 learners finished" in rehearsal
     assert stack.labrun("backup", "-").startswith(b"PK")
     assert b"Errors: 0" in stack.labrun("check", "/courses/acceptance", service="worker")
+
+
+@needs_shared
+def test_a_mistyped_folder_of_courses_is_named_and_leaves_the_site_as_it_is(stack, tmp_path):
+    with pytest.raises(AssertionError, match="does not exist: .*/corses"):
+        stack.compose("up", "--detach", "--no-build", courses=tmp_path / "corses")
+    assert not (tmp_path / "corses").exists()
+    with Learner(stack.url) as visitor:
+        assert GERMAN in [each["id"] for each in visitor.ok("GET", "/api/lessons")]
+
+
+@needs_shared
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_the_last_release_is_upgraded_and_brought_back_as_the_manual_says(tmp_path):
+    (release := tmp_path / "release").mkdir()
+    unpack_release(release)
+    with started(Stack(release)) as stack, Learner(stack.url) as learner:
+        learner.sign_up().cell("kept = 41", lesson=GERMAN)
+
+        stack.clone = fresh_clone(tmp_path / "clone")
+        stack.compose("up", "--detach", "--wait")
+        assert learner.cell("print(kept + 1)", lesson=GERMAN)["text"] == "42\n"
+        assert b"schema-0001.sqlite3" in (log := stack.compose("logs", "migrations"))
+        assert b"may still run" not in log
+
+        stack.compose("stop", "web", "worker")
+        stack.compose("run", "--rm", "--no-deps", "worker", "labrun", "downgrade", "--yes")
+        stack.clone = release
+        stack.compose("up", "--detach", "--wait")
+        assert learner.sign_in().sh("echo back", lesson=GERMAN) == "back\n"
 
 
 @needs_shared
@@ -159,15 +200,26 @@ def test_a_second_host_joins_as_the_manual_says(stack, tmp_path):
 
 
 @needs_shared
-def test_a_domain_adds_https_for_both_names_and_files_survive_the_restart(stack, tabs):
+def test_a_domain_adds_https_for_both_names_and_files_survive_the_restart(stack, tabs, tmp_path):
     with Learner(stack.url) as learner:
         learner.sign_up().sh("echo kept > note", lesson=GERMAN)
     port = free_port()
     public = {"domain": "school.localhost", "tls": "internal", "https_port": f"127.0.0.1:{port}"}
     stack.compose("down")
+    # Compose hands these to every container. Nothing listens there, and nothing of ours may ask.
+    proxy = f"http://127.0.0.1:{free_port()}"
+    client = {
+        "proxies": {"default": {"httpProxy": proxy, "httpsProxy": proxy, "allProxy": proxy}},
+        "cliPluginsExtraDirs": [str(Path.home() / ".docker/cli-plugins")],
+    }
+    (tmp_path / "config.json").write_text(json.dumps(client))
     stack.compose(
-        "up", "--detach", "--wait", "--no-build", http_port=f"127.0.0.1:{free_port()}", **public
+        *("up", "--detach", "--wait", "--no-build"),
+        variables={"DOCKER_CONFIG": str(tmp_path)},
+        http_port=f"127.0.0.1:{free_port()}",
+        **public,
     )
+    assert f"HTTPS_PROXY={proxy}" in stack.containers()["worker"]["Config"]["Env"]
     certificates = "ls /certificates/caddy/certificates/local/*/*.crt 2>/dev/null; true"
     eventually(
         lambda: (

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 from support.places import LABRUN, environment, free_port
+from support.stand_ins import answering
 
 
 @pytest.fixture
@@ -21,6 +22,20 @@ def complaint(tmp_path):
 def test_a_missing_docker(complaint, tmp_path):
     said = complaint("up", variables={"DOCKER_HOST": f"unix://{tmp_path}/none.sock"})
     assert "Docker cannot be reached" in said and "start Docker" in said
+
+
+@pytest.mark.parametrize("missing", ["labrun-lab", "redis"])
+def test_a_failed_pull_keeps_its_cause(complaint, tmp_path, missing):
+    failure = {"errorDetail": {"message": "toomanyrequests: you have reached your pull limit"}}
+    answers = {
+        "/version": (200, {"ApiVersion": "1.52"}),
+        f"/images/{missing}": (404, {"message": "No such image"}),
+        "/build|/images/create": (200, failure),
+        "/images/|/containers/json": (200, []),
+    }
+    with answering(engine := str(tmp_path / "engine.sock"), answers):
+        said = complaint("up", variables={"DOCKER_HOST": f"unix://{engine}"})
+    assert "toomanyrequests: you have reached your pull limit" in said
 
 
 def test_a_taken_port(complaint):

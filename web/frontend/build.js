@@ -6,7 +6,7 @@ const common = {
   outdir,
   bundle: true,
   minify: true,
-  target: "es2022",
+  target: ["es2022", "safari16.4"],
   entryNames: "[name]",
   loader: { ".woff2": "file", ".woff": "empty", ".ttf": "empty", ".svg": "copy" },
   logLevel: "warning",

@@ -72,7 +72,7 @@ class Keeper:
             if self._link is None or self._link.is_lost:
                 name = self._engine.name("keeper")
                 await asyncio.to_thread(self._start, name)
-                self._link = await Link.attach(self._engine.socket, name, _log, math.inf)
+                self._link = await Link.attach(self._engine, name, _log, math.inf)
             return self._link
 
     def _start(self, name: str) -> None:

@@ -20,6 +20,7 @@ from labrun_lab.channels import (
     encode,
     hello,
 )
+from labrun_orchestrator.engine.engine import Engine
 
 _STDOUT = 1
 _HANDSHAKE_SECONDS = 60
@@ -31,11 +32,14 @@ LAB_BYTES_PER_SECOND = 16 * 1024 * 1024
 class Link:
     def __init__(
         self,
+        image: str,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
         on_log: Callable[[str], None],
         bytes_per_second: float,
     ) -> None:
+        self.image = image
+        """Its id. A lab that has run since before an upgrade has an earlier one than others."""
         self._reader = reader
         self._writer = writer
         self._on_log = on_log
@@ -50,13 +54,15 @@ class Link:
 
     @classmethod
     async def attach(
-        cls, socket: str, container: str, on_log: Callable[[str], None], bytes_per_second: float
+        cls, engine: Engine, container: str, on_log: Callable[[str], None], bytes_per_second: float
     ) -> Self:
         """Raises OSError where there is no such container, or nobody answers in it."""
+        image = (await asyncio.to_thread(engine.api.inspect_container, container))["Image"]
+        path = f"/v{engine.api.api_version}/containers/{container}/attach"
         # Not through the SDK: its HTTP buffer can swallow the first bytes, and Docker's framing.
-        reader, writer = await asyncio.open_unix_connection(socket)
+        reader, writer = await asyncio.open_unix_connection(engine.socket)
         writer.write(
-            f"POST /containers/{container}/attach?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\n"
+            f"POST {path}?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\n"
             "Host: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n".encode()
         )
         link = None
@@ -65,7 +71,7 @@ class Link:
                 status = (await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[0]
                 if b" 101 " not in status:
                     raise ConnectionError(f"cannot attach: {status.decode()}")
-                link = cls(reader, writer, on_log, bytes_per_second)
+                link = cls(image, reader, writer, on_log, bytes_per_second)
                 link._write(hello(link._nonce))
                 await link._greeted.wait()
             if link.is_lost:

@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import contextlib
 import time
 
 import structlog
@@ -10,6 +11,7 @@ from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import requirements_digest
 from labrun_orchestrator.engine import specifications
 from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.engine.proxy import proxy_variables
 from labrun_orchestrator.storage.tables import PackageBuild, new_id
 
 from labrun_worker.patience import Background, patiently
@@ -24,64 +26,65 @@ class Packages:
     def __init__(self, core: Core, engine: Engine, image: str) -> None:
         self._core = core
         self._engine = engine
-        self._image = image
         self._host_id = core.installation.host_id
-        # An environment lies over the image's own packages, so a new image needs a new one.
-        self._image_id = engine.api.inspect_image(image)["Id"].removeprefix("sha256:")[:12]
+        self._image: str = engine.api.inspect_image(image)["Id"]
         self._builds: dict[str, asyncio.Task[bool]] = {}
         self._background = Background()
         self._one_at_a_time = asyncio.Lock()
 
-    async def environment(self, requirements: str | None) -> str | None:
-        """Its name, once it is built. None where the image alone must do."""
+    async def environment(self, requirements: str | None, image: str | None = None) -> str | None:
+        """Its name, once it is built. None where the image alone must do.
+
+        `image` is the id of the lab's own. A lab from before an upgrade so keeps its environment,
+        and with it its kernels.
+        """
         if not requirements:
             return None
-        built = await asyncio.shield(self._build_once(requirements))
-        return self._name(requirements) if built else None
+        image = image or self._image
+        built = await asyncio.shield(self._build_once(requirements, image))
+        return _name(requirements, image) if built else None
 
     async def build_wanted(self) -> None:
         """For the published courses. Deleting a failed build's row asks for another try."""
         for course in await asyncio.to_thread(self._core.catalogue.courses, signed_in=True):
             if requirements := course.version.requirements:
                 builds = await asyncio.to_thread(self._core.library.builds, course.version)
-                task = self._builds.get(requirements)
+                task = self._builds.get(name := _name(requirements, self._image))
                 if task and task.done() and all(b.host_id != self._host_id for b in builds):
-                    del self._builds[requirements]
-                self._build_once(requirements)
+                    del self._builds[name]
+                self._build_once(requirements, self._image)
 
     async def remove_unused(self) -> None:
         versions = await asyncio.to_thread(self._core.library.versions)
-        used = {version.requirements for version, _ in versions if version.requirements}
+        used = {_name(v.requirements, self._image) for v, _ in versions if v.requirements}
         async with self._one_at_a_time:
-            names = [self._name(requirements) for requirements in used | set(self._builds)]
-            await asyncio.to_thread(self._run, ["keep", *names], None)
+            used |= {name for name in self._builds if name.endswith(_short(self._image))}
+            await asyncio.to_thread(self._run, self._image, ["keep", *used], None)
 
-    def _name(self, requirements: str) -> str:
-        return f"{requirements_digest(requirements)}-{self._image_id}"
+    def _build_once(self, requirements: str, image: str) -> asyncio.Task[bool]:
+        if (name := _name(requirements, image)) not in self._builds:
+            self._builds[name] = self._background.start(self._build(requirements, image))
+        return self._builds[name]
 
-    def _build_once(self, requirements: str) -> asyncio.Task[bool]:
-        if requirements not in self._builds:
-            self._builds[requirements] = self._background.start(self._build(requirements))
-        return self._builds[requirements]
-
-    async def _build(self, requirements: str) -> bool:
-        digest = requirements_digest(requirements)
-        await patiently(self._record, digest, "building", "")
+    async def _build(self, requirements: str, image: str) -> bool:
+        digest = requirements_digest(requirements) if image == self._image else None
+        if digest:
+            await patiently(self._record, digest, "building", "")
+        command = ["build", _name(requirements, image), requirements]
         async with self._one_at_a_time:
-            return await patiently(
-                self._run, ["build", self._name(requirements), requirements], digest
-            )
+            return await patiently(self._run, image, command, digest)
 
-    def _run(self, command: list[str], digest: str | None) -> bool:
+    def _run(self, image: str, command: list[str], digest: str | None) -> bool:
+        """With a `digest`, its progress and its end are recorded."""
         for leftover in self._engine.containers("packages"):
-            self._engine.remove(leftover)
+            self._remove(leftover)
         name = self._engine.name("packages", new_id())
-        network = self._core.settings.build_network if digest else "none"
-        volume = self._engine.name("packages")
+        network = self._core.settings.build_network if command[0] == "build" else "none"
+        volume, proxy = self._engine.name("packages"), proxy_variables(network)
         lines: collections.deque[str] = collections.deque(maxlen=_LOG_LINES)
         recorded = 0.0
         try:
-            build = specifications.packages(self._image, volume, command, network, _BUILD_SECONDS)
+            build = specifications.packages(image, volume, command, network, proxy, _BUILD_SECONDS)
             self._engine.start(name, "packages", build)
             for chunk in self._engine.api.logs(name, stream=True, follow=True):
                 lines.extend(chunk.decode(errors="replace").replace("\0", "").splitlines())
@@ -93,7 +96,7 @@ class Packages:
             built = False
             lines.append(f"ERROR: {refusal.explanation}")
         finally:
-            self._engine.remove(name)
+            self._remove(name)
         if digest:
             self._record(digest, "built" if built else "failed", "\n".join(lines))
             if not built:
@@ -102,7 +105,20 @@ class Packages:
                 )
         return built
 
+    def _remove(self, container: str) -> None:
+        with contextlib.suppress(APIError):  # The next build tries again.
+            self._engine.remove(container)
+
     def _record(self, digest: str, state: str, text: str) -> None:
         build = PackageBuild(host_id=self._host_id, digest=digest, state=state, log=text)
         with self._core.database.write() as session:
             session.merge(build)
+
+
+def _name(requirements: str, image: str) -> str:
+    """An environment lies over the image's own packages, so a new image needs a new one."""
+    return f"{requirements_digest(requirements)}-{_short(image)}"
+
+
+def _short(image: str) -> str:
+    return image.removeprefix("sha256:")[:12]

@@ -6,23 +6,32 @@ from typing import Any, ParamSpec, TypeVar
 
 import structlog
 from labrun_lab.channels import ChannelClosed
-from labrun_orchestrator.engine.engine import EngineError
+from labrun_orchestrator.engine.engine import EngineError, is_refusal
 from labrun_orchestrator.storage.database import DATABASE_AWAY
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 OUTAGES = (*DATABASE_AWAY, ChannelClosed, *EngineError)
+_MAX_REFUSALS = 5
+"""Some pass within a moment, such as that for a container which is changing its state."""
 
 log = structlog.get_logger()
 
 
 async def patiently(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Makes a blocking call in a thread, again and again until no outage is in its way."""
+    """Makes a blocking call in a thread, again and again until no outage is in its way.
+
+    An engine that keeps refusing the call is no outage, and its error is raised.
+    """
+    refusals = 0
     while True:
         try:
             return await asyncio.to_thread(call, *args, **kwargs)
         except OUTAGES as outage:
+            refusals += is_refusal(outage)
+            if refusals >= _MAX_REFUSALS:
+                raise
             log.warning("will try again", call=call.__name__, error=_first_line(outage))
             await asyncio.sleep(1)
 

@@ -15,6 +15,7 @@ from rich.console import Console
 
 from labrun_worker.gateway import GatewayServer
 from labrun_worker.host_parts import HostParts
+from labrun_worker.host_warnings import HostWarnings
 from labrun_worker.keeper import Keeper
 from labrun_worker.lab_rows import LabRows
 from labrun_worker.packages import Packages
@@ -74,8 +75,9 @@ class Runtime:
         server = await GatewayServer(self._parts, supervisor).start()
         port = next(iter(server.sockets)).getsockname()[1]
         address = settings.worker_address or f"{settings.worker_bind}:{port}"
-        self._upkeep = upkeep = Upkeep(self._parts, supervisor, address)
-        schedule, trials = Schedule(self._core), Trials(self._parts)
+        warnings = HostWarnings()
+        self._upkeep = upkeep = Upkeep(self._parts, supervisor, warnings, address)
+        schedule, trials = Schedule(self._core, warnings), Trials(self._parts)
         await trials.clear_away()
         await supervisor.measure()
         await upkeep.heartbeat()
@@ -91,6 +93,7 @@ class Runtime:
             (3, upkeep.delete_homes),
             (5, upkeep.record_usage),
             (15, upkeep.remove_orphans),
+            (300, upkeep.examine_host),
             (300, upkeep.report_unknown_homes),
             (DAY, upkeep.remove_old_builds),
             *schedule.jobs(),

@@ -1,15 +1,20 @@
 """Chores of the whole installation. Every worker tries them, and none does harm twice."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 import structlog
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.checker import run_course
-from labrun_orchestrator.storage import backup, retention
+from labrun_orchestrator.engine.diagnosis import BACKUP_FAILED, BACKUP_INCOMPLETE, HostWarning
+from labrun_orchestrator.storage import backup, retention, upgrades
 from labrun_orchestrator.storage.tables import Version
 from sqlalchemy import select, update
+
+from labrun_worker.host_warnings import HostWarnings
 
 _PAUSE_AFTER_FAILED_BACKUP = 15 * 60
 
@@ -17,8 +22,9 @@ log = structlog.get_logger()
 
 
 class Schedule:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, warnings: HostWarnings) -> None:
         self._core = core
+        self._warnings = warnings
 
     def jobs(self) -> list[tuple[float, Callable[[], Awaitable[object]]]]:
         return [
@@ -40,31 +46,37 @@ class Schedule:
 
     async def forget_the_old(self) -> None:
         await asyncio.to_thread(retention.forget_the_old, self._core)
+        await asyncio.to_thread(upgrades.remove_old_copies, self._core.settings.data_dir)
 
     async def back_up(self) -> None:
         try:
             await asyncio.to_thread(self._back_up_if_due)
         except OSError as error:
-            log.error("the scheduled backup failed", error=str(error))
+            self._warnings.update("backup", [HostWarning(BACKUP_FAILED, {"cause": str(error)})])
             await asyncio.sleep(_PAUSE_AFTER_FAILED_BACKUP)
 
     def _back_up_if_due(self) -> None:
         settings = self._core.settings
-        if settings.backup_hours is None:
+        # An installation that waits for a restore must not rotate out the backups that it needs.
+        if settings.backup_hours is None or not backup.has_accounts(self._core.database):
             return
         folder = settings.backup_dir or settings.data_dir / "backups"
         # By the folder, not the database: a backup made by hand may have gone elsewhere.
-        newest = max((file.stat().st_mtime for file in folder.glob("labrun-*.zip")), default=0)
-        if time.time() - newest < settings.backup_hours * 3600:
-            return
-        file = backup.name_in(folder)
-        if gaps := backup.back_up_as(self._core, file, lambda _: None):
+        newest = max(folder.glob("labrun-*.zip"), key=os.path.getmtime, default=None)
+        if newest is None or time.time() - os.path.getmtime(newest) > settings.backup_hours * 3600:
+            newest = self._back_up_into(folder)
+        lacks_homes = newest.name.endswith(backup.INCOMPLETE)
+        self._warnings.update("backup", [HostWarning(BACKUP_INCOMPLETE)] if lacks_homes else [])
+
+    def _back_up_into(self, folder: Path) -> Path:
+        file, gaps = backup.back_up_as(self._core, backup.name_in(folder), lambda _: None)
+        if gaps:
             log.error("the backup lacks some homes", homes=gaps[:20])
-            file.rename(file.with_suffix(".incomplete.zip"))
         # Counted apart, since the last whole ones may be all that is left of a dead host's homes.
-        for kind in ("labrun-*[0-9].zip", "labrun-*.incomplete.zip"):
-            for old in sorted(folder.glob(kind))[: -settings.keep_backups]:
+        for kind in ("labrun-*[0-9].zip", f"labrun-*{backup.INCOMPLETE}"):
+            for old in sorted(folder.glob(kind))[: -self._core.settings.keep_backups]:
                 old.unlink()
+        return file
 
     def _check_one(self) -> None:
         database = self._core.database

@@ -5,12 +5,16 @@ import socket
 import time
 
 import structlog
+from docker.errors import APIError
+from labrun_orchestrator.engine import diagnosis
+from labrun_orchestrator.engine.diagnosis import HostWarning
 from labrun_orchestrator.engine.image import remove_old_images
 from labrun_orchestrator.storage.tables import Home, Host
 from sqlalchemy import ColumnElement, delete, select, update
 
 from labrun_worker import capacity
 from labrun_worker.host_parts import HostParts
+from labrun_worker.host_warnings import HostWarnings
 from labrun_worker.launch import Launch
 from labrun_worker.supervisor import Supervisor
 
@@ -18,7 +22,10 @@ log = structlog.get_logger()
 
 
 class Upkeep:
-    def __init__(self, parts: HostParts, supervisor: Supervisor, address: str) -> None:
+    def __init__(
+        self, parts: HostParts, supervisor: Supervisor, warnings: HostWarnings, address: str
+    ) -> None:
+        self._warnings = warnings
         self._parts = parts
         self._core = parts.core
         self._supervisor = supervisor
@@ -44,6 +51,7 @@ class Upkeep:
             "line": line,
             "disk_low": disk_low,
             "unknown_homes": len(self._unknown_homes),
+            "warnings": self._warnings.report(),
         }
         host = Host(
             id=self._host_id,
@@ -104,9 +112,24 @@ class Upkeep:
         rows = await asyncio.to_thread(self._parts.rows.wanted)
         known = {launch.container for launch in self._launches()}
         known |= {self._parts.engine.name("lab", row.launch_id) for row in rows if row.launch_id}
+        refused = []
         for orphan in set(found) - known:
-            log.warning("removing an orphan", container=orphan)
-            await asyncio.to_thread(self._parts.engine.remove, orphan)
+            try:
+                await asyncio.to_thread(self._parts.engine.remove, orphan)
+                log.warning("removed an orphan", container=orphan)
+            except APIError as refusal:
+                refused.append(HostWarning(diagnosis.NOT_REMOVED, {"cause": refusal.explanation}))
+        self._warnings.update("orphans", refused[:1])
+
+    async def examine_host(self) -> None:
+        engine, supervisor = self._parts.engine, self._supervisor
+        cgroups = (await asyncio.to_thread(engine.api.info)).get("CgroupVersion")
+        limit = (await self._parts.keeper.call("kernel_limits"))["inotify_instances"]
+        labs = len(supervisor.launches) + max(0, supervisor.room)
+        self._warnings.update("inotify", diagnosis.inotify_warnings(cgroups, limit, labs))
+        if project := await asyncio.to_thread(diagnosis.own_compose_project, engine):
+            found = await asyncio.to_thread(diagnosis.port_warnings, engine, project)
+            self._warnings.update("ports", found)
 
     async def delete_homes(self) -> None:
         """Only a recorded deletion deletes a home."""

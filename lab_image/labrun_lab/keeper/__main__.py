@@ -8,6 +8,7 @@ _OPERATIONS: dict[str, Operation] = {
     "lend": homes.lend,
     "delete": homes.delete,
     "measure": machine.measure,
+    "kernel_limits": machine.kernel_limits,
     "list_homes": homes.list_homes,
     "export": homes.export,
     "import": homes.take_in,

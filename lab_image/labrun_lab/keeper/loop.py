@@ -27,12 +27,13 @@ def attach(image: int) -> tuple[str, int]:
             device = Path(f"/dev/loop{number}")
             if not device.exists():  # A container's /dev does not get the host's new nodes.
                 os.mknod(device, stat.S_IFBLK | 0o600, os.makedev(_MAJOR, number))
-            handle = os.open(device, os.O_RDWR)
+            writable = os.open(device, os.O_RDWR)
             try:
-                fcntl.ioctl(handle, _CONFIGURE, configuration)
+                fcntl.ioctl(writable, _CONFIGURE, configuration)
+                # Some kernels mount no device that is open for writing.
+                return str(device), os.open(device, os.O_RDONLY)
             except OSError as error:
-                os.close(handle)
                 if error.errno != errno.EBUSY:  # Somebody else took this number first.
                     raise
-            else:
-                return str(device), handle
+            finally:
+                os.close(writable)

@@ -22,5 +22,9 @@ async def measure(_: Channel, request: Json) -> Json:
     }
 
 
+async def kernel_limits(_: Channel, request: Json) -> Json:
+    return {"inotify_instances": int(Path("/proc/sys/fs/inotify/max_user_instances").read_text())}
+
+
 def _numbers(file: str, name: str) -> list[int]:
     return list(map(int, re.findall(rf"^ *{name}: +(\d+)", Path(file).read_text(), re.MULTILINE)))

@@ -26,7 +26,8 @@ _SHARED_SETTINGS = {
 
 @app.command("list")
 def list_hosts(data_dir: DataDir = None) -> None:
-    """Show the hosts."""
+    """Show the hosts, and what their operators should mend."""
+    hosts = connect(data_dir).hosts.all()
     table(
         ("Host", "Id", "State", "Labs", "Capacity", "Queue", "Free disk MB"),
         (
@@ -36,9 +37,12 @@ def list_hosts(data_dir: DataDir = None) -> None:
                 *(host.report.get(key) for key in ("labs", "capacity", "queued")),
                 host.report.get("disk_free", 0) // MB,
             )
-            for host in connect(data_dir).hosts.all()
+            for host in hosts
         ),
     )
+    for host in hosts:
+        for warning in host.report.get("warnings", []):
+            say(f"{host.name}: {warning['message'] % warning['values']}")
 
 
 @app.command()

@@ -11,18 +11,18 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from docker.errors import APIError, ImageNotFound
+from docker.errors import APIError
 
 from labrun_orchestrator import installation
 from labrun_orchestrator.cli.terminal import progress
+from labrun_orchestrator.cli.upgrades import upgrade
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.engine import specifications
 from labrun_orchestrator.engine.engine import Engine, EngineError
-from labrun_orchestrator.engine.image import ensure_image
+from labrun_orchestrator.engine.image import ensure_image, has_image, pull
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.startup import LIFELINE
-from labrun_orchestrator.storage import schema
 
 _START_SECONDS = 180
 
@@ -88,7 +88,7 @@ def running(settings: Settings) -> Iterator[Local]:
             if settings.redis_url is None:
                 _start_redis(engine, settings.data_dir, identity.redis_password)
             local = Local(Core(settings))
-            schema.migrate(local.core.database)
+            upgrade(local.core)
             undo.callback(local.core.labs.stop_all)
             undo.callback(local.stop)
             yield local
@@ -122,12 +122,10 @@ def _start_redis(engine: Engine, folder: Path, password: str) -> None:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     redis = specifications.redis(password, port)
+    if not has_image(engine, redis["Image"]):
+        with progress("Fetching Redis, once"):
+            pull(engine, redis["Image"])
     try:
-        try:
-            engine.api.inspect_image(redis["Image"])
-        except ImageNotFound:
-            with progress("Fetching Redis, once"):
-                engine.client.images.pull(redis["Image"])
         engine.remove(engine.name("redis"))
         engine.start(engine.name("redis"), "redis", redis)
     except APIError as error:

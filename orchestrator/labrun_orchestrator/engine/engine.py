@@ -9,6 +9,7 @@ import docker
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException, NotFound
 
+from labrun_orchestrator.engine.credentials import Credentials
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.installation import Installation
 
@@ -18,6 +19,13 @@ HOST_LABEL = "labrun.host"
 
 EngineError = (DockerException, OSError)
 """What a call raises when the engine refuses it or is away."""
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether the engine has answered, as opposed to being away."""
+    if isinstance(error, APIError):
+        return error.status_code not in (502, 503, 504)  # From whatever stands in front of it.
+    return isinstance(error, DockerException)
 
 
 class Engine:
@@ -36,6 +44,7 @@ class Engine:
             raise SetupError(f"Docker cannot be reached at {self.socket}. {remedy}") from None
         self.api = self.client.api
         self.api.trust_env = False  # Looking for proxy settings costs each call a millisecond.
+        self.api._auth_configs = Credentials(self.api._auth_configs)  # type: ignore[attr-defined]
 
     def name(self, *parts: str) -> str:
         return "-".join(("labrun", self._installation.id, *parts))

@@ -12,6 +12,8 @@ _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "
 
 # The link is the attach stream: it stays open between workers, and nothing of it is logged.
 _LINKED = {"OpenStdin": True, "StdinOnce": False, "Tty": False, "Entrypoint": [""]}
+# A limit of 0 does not hold for a dump that is piped to apport or systemd-coredump. One of 1 does.
+_NO_CORE_DUMPS = {"Name": "core", "Soft": 1, "Hard": 1}
 _CONFINED = {
     "NetworkMode": "none",
     "ReadonlyRootfs": True,
@@ -59,7 +61,7 @@ def lab(
             "OomScoreAdj": 500,
             "Ulimits": [
                 {"Name": "nofile", "Soft": 1024, "Hard": 4096},
-                {"Name": "core", "Soft": 0, "Hard": 0},
+                _NO_CORE_DUMPS,
             ],
             "ShmSize": limits.memory_mb * MB // 16,
             "Tmpfs": {
@@ -111,6 +113,8 @@ def keeper(image: str, homes_volume: str, *, quota: bool) -> dict[str, Any]:
     }
     if quota:
         host["CapAdd"] += ["SYS_ADMIN", "MKNOD"]
+        # SELinux lets no labelled container at the loop devices.
+        host["SecurityOpt"] = [*host["SecurityOpt"], "label=disable"]
         host["DeviceCgroupRules"] = ["b 7:* rwm"]
         control = "/dev/loop-control"
         host["Devices"] = [
@@ -125,14 +129,20 @@ def keeper(image: str, homes_volume: str, *, quota: bool) -> dict[str, Any]:
 
 
 def packages(
-    image: str, volume: str, command: list[str], network: str | None, seconds: int
+    image: str,
+    volume: str,
+    command: list[str],
+    network: str | None,
+    proxy: dict[str, str],
+    seconds: int,
 ) -> dict[str, Any]:
-    """Installs a course's requirements. It is the only one of our containers with a network."""
+    """Installs a course's requirements. No other container runs an author's code with a network."""
     return {
         "Image": image,
         "Entrypoint": [""],
         "Cmd": ["timeout", "-v", str(seconds), "python3", "-Im", "labrun_lab.packages", *command],
         "User": "0:0",
+        "Env": [f"{name}={value}" for name, value in proxy.items()],
         "HostConfig": {
             "NetworkMode": network or "default",
             "CapDrop": ["ALL"],
@@ -140,6 +150,7 @@ def packages(
             "LogConfig": {"Type": "json-file"},
             "Memory": 4096 * MB,
             "PidsLimit": 1024,
+            "Ulimits": [_NO_CORE_DUMPS],
             "Mounts": [{"Type": "volume", "Source": volume, "Target": "/opt/packages"}],
         },
     }
@@ -163,4 +174,14 @@ def probe(image: str, home: dict[str, Any]) -> dict[str, Any]:
         "Cmd": ["sleep", "60"],
         "User": _LEARNER,
         "HostConfig": _CONFINED | {"Mounts": [home]},
+    }
+
+
+def network_setting(image: str, setting: str) -> dict[str, Any]:
+    """Ends with 0 if the setting is on. Each network has its own, so it looks from the host's."""
+    return {
+        "Image": image,
+        "Cmd": ["grep", "-qx", "1", f"/proc/sys/{setting.replace('.', '/')}"],
+        "User": _LEARNER,
+        "HostConfig": _CONFINED | {"NetworkMode": "host", "AutoRemove": False},
     }

@@ -1,11 +1,12 @@
 """The platform's side of the way in."""
 
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import APIRouter, Request
 from labrun_orchestrator.errors import N_, Unavailable
-from starlette.responses import RedirectResponse
+from starlette.responses import RedirectResponse, Response
 
+from labrun_web.rendering import render
 from labrun_web.site import Learner, Site, TheSite
 from labrun_web.views import Name
 
@@ -13,9 +14,12 @@ router = APIRouter(prefix="/jupyterlab")
 
 
 @router.get("")
-def leave(_: Learner, request: Request, site: TheSite, path: Name = "") -> RedirectResponse:
+def leave(_: Learner, request: Request, site: TheSite, path: Name = "") -> Response:
     home = f"{request.url.scheme}://{request.headers['host']}"
-    return _to_lab_host(site, request, "enter", path=path, home=home)
+    onwards = _on_lab_host(site, request, "enter", path=path, home=home)
+    if urlsplit(onwards).hostname == "lab.localhost" and _is_safari(request):
+        return render(request, "lab_localhost.html", onwards=onwards)
+    return RedirectResponse(onwards, 303)
 
 
 @router.get("/ticket")
@@ -24,14 +28,20 @@ def ticket(
 ) -> RedirectResponse:
     token = site.session_cookie.read(request) or ""
     issued = site.core.sessions.issue_ticket(account, token, challenge)
-    return _to_lab_host(site, request, "arrive", path=path, ticket=issued)
+    return RedirectResponse(_on_lab_host(site, request, "arrive", path=path, ticket=issued), 303)
 
 
-def _to_lab_host(site: Site, request: Request, step: str, **query: str) -> RedirectResponse:
+def _is_safari(request: Request) -> bool:
+    """It leaves names below `localhost` to macOS, whose older releases do not know them."""
+    agent = request.headers.get("user-agent", "")
+    return "Macintosh" in agent and "Safari/" in agent and "Chrome/" not in agent
+
+
+def _on_lab_host(site: Site, request: Request, step: str, **query: str) -> str:
     origin = site.names.lab_origin(request.url.scheme, request.headers["host"])
     if origin is None:
         raise Unavailable(
             "no_lab_host",
             N_("JupyterLab needs this site to have a domain and HTTPS. Please tell its operator."),
         )
-    return RedirectResponse(f"{origin}/_labrun/{step}?{urlencode(query)}", 303)
+    return f"{origin}/_labrun/{step}?{urlencode(query)}"
