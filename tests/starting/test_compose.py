@@ -1,7 +1,6 @@
 """`docker compose up`, from the files that a fresh clone has."""
 
 import contextlib
-import ipaddress
 import json
 import secrets
 import subprocess
@@ -27,6 +26,7 @@ from support.places import (
 )
 from support.release import unpack_release
 from support.second_engine import copy_lab_image, start_second_engine
+from support.servers import private_address
 
 
 class Stack:
@@ -134,8 +134,21 @@ def test_commands_work_through_exec(stack):
 
 
 @needs_shared
+def test_the_worker_warns_of_a_service_on_an_address_that_may_be_late(stack):
+    if Path("/proc/sys/net/ipv4/ip_nonlocal_bind").read_text() == "1\n":
+        pytest.skip("this machine binds to addresses that it does not have yet")
+    late = {"bind": private_address()}
+    try:
+        stack.compose("create", "--no-build", "web", **late)
+        stack.compose("up", "--detach", "--no-build", "--no-deps", "--force-recreate", "worker")
+        eventually(lambda: b"ip_nonlocal_bind = 1" in stack.compose("logs", "worker"))
+    finally:
+        stack.compose("up", "--detach", "--wait", "--no-build")
+
+
+@needs_shared
 def test_a_mistyped_folder_of_courses_is_named_and_leaves_the_site_as_it_is(stack, tmp_path):
-    with pytest.raises(AssertionError, match="does not exist: .*/corses"):
+    with pytest.raises(AssertionError, match=r"does not exist: .*/corses"):
         stack.compose("up", "--detach", "--no-build", courses=tmp_path / "corses")
     assert not (tmp_path / "corses").exists()
     with Learner(stack.url) as visitor:
@@ -170,8 +183,7 @@ def test_a_second_host_joins_as_the_manual_says(stack, tmp_path):
     engine = start_second_engine()
     copy_lab_image(engine)
     # Both machines' private address is that of Docker's bridge on this one.
-    address = docker.from_env().networks.get("bridge").attrs["IPAM"]["Config"][0]["Subnet"]
-    address = str(next(ipaddress.ip_network(address).hosts()))
+    address = private_address()
     main_files = ("-f", "compose.yaml", "-f", "deploy/compose.hosts.yaml")
     stack.compose(*main_files, "up", "--detach", "--wait", "--no-build", private_address=address)
     token = stack.labrun("host", "token", address, service="worker").decode().strip()

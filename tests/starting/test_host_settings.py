@@ -1,6 +1,5 @@
 """What differs between operators' kernels, networks and browsers."""
 
-import ipaddress
 import os
 import secrets
 from pathlib import Path
@@ -11,6 +10,7 @@ from labrun_orchestrator.engine.engine import Engine
 from labrun_orchestrator.engine.image import own_tag
 from playwright.sync_api import expect
 from support.places import FIRST, ROOT, free_port
+from support.servers import private_address
 
 SAFARI = (
     "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 (KHTML, like Gecko) "
@@ -69,7 +69,7 @@ def test_ports_that_fail_at_boot_or_hide_ipv6_visitors_are_warned_of(site):
             never_started.remove()
 
     bridge = engine.api.inspect_network("bridge")
-    private = str(next(ipaddress.ip_network(bridge["IPAM"]["Config"][0]["Subnet"]).hosts()))
+    private = private_address()
     binds_anyway = Path("/proc/sys/net/ipv4/ip_nonlocal_bind").read_text() == "1\n"
     assert warnings_for("postgres", private) == [diagnosis.LATE_ADDRESS] * (not binds_anyway)
     assert warnings_for("web", "127.0.0.1") == []

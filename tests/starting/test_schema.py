@@ -1,13 +1,17 @@
+import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from alembic import command
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from labrun_orchestrator.errors import SetupError
-from labrun_orchestrator.storage import schema
+from labrun_orchestrator.storage import schema, upgrades
 from labrun_orchestrator.storage.tables import Account, Work
 from sqlalchemy import Text, delete, select, text
+from support.places import eventually
 from support.servers import Installation, Server
 
 
@@ -60,3 +64,19 @@ def test_nothing_is_migrated_where_no_copy_can_be_kept(empty):
         assert "no copy of it" in empty.labrun(*program, stdin="a password\n", check=False).stderr
     with database.read() as session:
         assert schema.revision(session.connection()) == "0001"
+
+
+@pytest.mark.parametrize("empty", ["postgresql"], indirect=True)
+def test_the_copy_waits_for_what_the_earlier_release_is_writing(empty):
+    with (database := empty.core().database).altering() as connection:
+        schema.upgrade(connection, "0001")
+    waiting = text("SELECT count(*) FROM pg_locks WHERE NOT granted")
+    with ThreadPoolExecutor() as pool:
+        with database.write() as earlier:
+            earlier.execute(text("INSERT INTO options VALUES ('late', '{}')"))
+            upgrading = pool.submit(upgrades.upgrade, database, empty.settings["data_dir"])
+            eventually(lambda: upgrading.done() or earlier.scalar(waiting))
+            earlier.execute(text("UPDATE accounts SET disabled = false"))  # As if for a deadlock.
+            time.sleep(1)
+        with closing(sqlite3.connect(upgrading.result())) as copy:
+            assert copy.execute("SELECT name FROM options").fetchall() == [("late",)]

@@ -1,6 +1,7 @@
 """Real installations: `labrun up` on SQLite, and separate processes on PostgreSQL."""
 
 import contextlib
+import ipaddress
 import subprocess
 import time
 from pathlib import Path
@@ -208,3 +209,9 @@ class SqliteServer(Server):
         password = (self.settings["data_dir"] / "redis-password").read_text()
         listening = ["--bind", "127.0.0.1", "--port", str(self.ports["redis"])]
         self.redis = self._run("redis:8", [*listening, "--save", "", "--requirepass", password])
+
+
+def private_address():
+    """This machine's, on Docker's bridge."""
+    subnet = docker.from_env().networks.get("bridge").attrs["IPAM"]["Config"][0]["Subnet"]
+    return str(next(ipaddress.ip_network(subnet).hosts()))

@@ -33,7 +33,7 @@ class HostParts:
         return specifications.lab(self.image, limits, home, packages, self.core.settings.runtime)
 
     async def attach(self, container: str, on_log: Callable[[str], None]) -> Link:
-        return await Link.attach(self.engine.socket, container, on_log, LAB_BYTES_PER_SECOND)
+        return await Link.attach(self.engine, container, on_log, LAB_BYTES_PER_SECOND)
 
     def preparer(self, link: Link, lab_id: str | None = None) -> Preparer:
         def current(asked: StoredCourse) -> StoredCourse | None:

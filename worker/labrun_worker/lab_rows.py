@@ -126,7 +126,7 @@ class LabRows:
                 labs.discard(session, lab)
                 return
             cut_short = lab.state == "starting" and state != "failed"
-            if lab.state == "stopping":
+            if lab.state == "stopping" and (state, reason) != ("failed", "lab_failed"):
                 state, reason = "stopped", lab.reason
             labs.end_open_runs(session, lab_id, run_reason(reason), ("running",))
             if state == "failed":

@@ -94,7 +94,11 @@ class Launch:
             try:
                 yield await asyncio.to_thread(self._parts.engine.pause, self.container)
             finally:
-                await patiently(self._parts.engine.resume, self.container)
+                try:
+                    await patiently(self._parts.engine.resume, self.container)
+                except EngineError as refusal:
+                    self._on_agent_log(f"The lab could not be resumed: {refusal}\n")
+                    self.end("lab_failed")
 
     def touch(self) -> None:
         self.busy_at = time.time()
@@ -173,8 +177,12 @@ class Launch:
 
     async def _see_off(self, state: str, reason: str) -> None:
         rows = self._parts.rows
-        await patiently(self._parts.engine.remove, self.container)
         reason = self._end_reason or reason
+        try:
+            await patiently(self._parts.engine.remove, self.container)
+        except EngineError as refusal:  # As an orphan, it is tried again and reported.
+            state, reason = "failed", "lab_failed"
+            self._on_agent_log(f"The lab could not be removed: {refusal}\n")
         await self.followers.interrupt(run_reason(reason))
         if self.agent_log:
             await patiently(rows.log, self.lab_id, self.agent_log)

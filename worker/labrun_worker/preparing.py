@@ -68,7 +68,9 @@ class Preparer:
         return {
             "lesson": lesson.id,
             "workdir": lesson.workdir,
-            "packages": await self._packages.environment(course.version.requirements),
+            "packages": await self._packages.environment(
+                course.version.requirements, self._link.image
+            ),
             "language": language,
         }
 

@@ -22,10 +22,10 @@ from labrun_orchestrator.cli.terminal import (
     say,
     table,
 )
+from labrun_orchestrator.cli.upgrades import upgrade
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.errors import Conflict, NotFound, SetupError
 from labrun_orchestrator.settings import load_settings
-from labrun_orchestrator.storage import schema
 from labrun_orchestrator.storage.tables import Account
 
 app = typer.Typer(help="Manage accounts, and who may sign up.", no_args_is_help=True)
@@ -65,7 +65,7 @@ def create(
         password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
     installation.create(settings.data_dir)
     core = Core(settings)
-    schema.migrate(core.database)
+    upgrade(core)
     try:
         account = core.signup.create_admin(email, password)
     except Conflict:

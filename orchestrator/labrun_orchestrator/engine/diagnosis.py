@@ -55,12 +55,13 @@ def inotify_warnings(cgroup_version: str | None, limit: int, labs: int) -> list[
 
 
 def own_compose_project(engine: Engine) -> str | None:
-    try:  # A container's host name is its id.
-        own = engine.api.inspect_container(socket.gethostname())
+    name = socket.gethostname()  # A container's is the start of its id.
+    try:
+        own = engine.api.inspect_container(name)
     except NotFound:
         return None
-    project: str | None = own["Config"]["Labels"].get(_PROJECT)
-    return project
+    project: str | None = (own["Config"]["Labels"] or {}).get(_PROJECT)
+    return project if own["Id"][:12] == name else None
 
 
 def port_warnings(engine: Engine, project: str) -> list[HostWarning]:
