@@ -152,3 +152,18 @@ def test_kept_homes_are_listed_and_the_chosen_one_comes_back(site, tabs, learner
     page.goto(f"/lessons/{FIRST}")
     wait_for_lab(page)
     expect(page.locator("#ui-banners")).to_be_empty()
+
+
+def test_a_page_goes_on_saving_after_its_lesson_was_renamed(site, tabs, learner, author):
+    text = cell("first = 1") + cell("second = 2")
+    author.publish(text)
+    page = tabs.lesson(site.url, author.lesson, learner)
+    write(block(page, 1), "first = 'before'")
+    is_saved(page)
+    author.publish(files={"a.md": None, "week 1/b.md": f"# A\n\n{text}"})
+    write(block(page, 2), "second = 'after'")
+    is_saved(page)
+    page.reload()
+    expect(page).to_have_url(f"{site.url}/lessons/{author.name}/week%201/b")
+    expect(code(page, 1)).to_have_text("first = 'before'")
+    expect(code(page, 2)).to_have_text("second = 'after'")

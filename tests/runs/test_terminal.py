@@ -52,9 +52,8 @@ def test_a_full_screen_program_that_must_be_killed_leaves_its_screen(learner):
 
 def test_the_terminal_has_the_size_of_the_page_in_use(learner):
     def size_seen_from(page):
-        page.type("echo size=$(stty size | tr ' ' x).\n")
-        page.shows("x).")
-        page.shows("size=")
+        page.type("echo size$((1+1))=$(stty size | tr ' ' x).\n")
+        page.shows("size2=")
         return page.shows(".")
 
     with learner.page() as laptop:

@@ -232,13 +232,12 @@ def test_rows_follow_lessons_that_change_places(upgraded, tmp_path):
     assert (rows("c/1"), rows("c/2")) == ((["B"], ["B"]), (["A"], ["A"]))
     add(3, {"1.md": a})
     assert (rows("c/1"), rows("c/2")) == ((["A"], ["A"]), ([], []))
-    assert [core.catalogue.renamed_to(each) for each in ("c/1", "c/2", "c/9", "d/1")] == [
-        *(None, "c/1", None, None)
-    ]
+    present = map(core.catalogue.present_id, ("c/1", "c/2", "c/9", "d/1"))
+    assert list(present) == ["c/1", "c/1", "c/9", "d/1"]
     core.library.remove("c")
     add(4, {"m/x.md": a})
-    assert [core.catalogue.renamed_to(each) for each in ("c/1", "c/2")] == ["c/m/x"] * 2
+    assert [core.catalogue.present_id(each) for each in ("c/1", "c/2")] == ["c/m/x"] * 2
     save("c/1", "late", at=2)
     core.library.publish("c", first)
     assert (rows("c/1"), rows("c/2")) == ((["A", "late"], ["late"]), (["B"], ["B"]))
-    assert core.catalogue.renamed_to("c/m/x") == "c/1"
+    assert core.catalogue.present_id("c/m/x") == "c/1"

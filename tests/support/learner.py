@@ -1,6 +1,7 @@
 import contextlib
 import json
 import secrets
+import socket
 from urllib.parse import urlencode
 
 import httpx
@@ -31,6 +32,15 @@ class Learner(httpx.Client):
         response = self.request(method, path, json=body, params=params or None)
         assert response.is_success, response.text
         return response.json() if response.content else None
+
+    @contextlib.contextmanager
+    def unfinished_upload(self, method_and_path, size):
+        """A connection on which a request's head has been sent, and none of its body."""
+        cookie = "; ".join(f"{each.name}={each.value}" for each in self.cookies.jar)
+        head = f"{method_and_path} HTTP/1.1\r\nHost: localhost\r\nCookie: {cookie}\r\n"
+        with socket.create_connection(("127.0.0.1", self.base_url.port), timeout=30) as connection:
+            connection.sendall(f"{head}Content-Length: {size}\r\n\r\n".encode())
+            yield connection
 
     def sign_up(self):
         self.ok("POST", "/api/signup", {"email": self.email, "password": PASSWORD})

@@ -147,6 +147,7 @@ def test_redirects_stay_on_our_site(regular, target):
         assert regular.get(path, params={"next": target}).headers["location"] == "/"
 
 
+@pytest.mark.effect_of("GET /api/account/export")
 def test_a_learner_takes_their_data_and_files_home(learner):
     block = learner.blocks()[0]
     edit = {"lesson": FIRST, "key": block["id"], "kind": "edit", "text": "print('mine')"}

@@ -181,7 +181,7 @@ def test_work_follows_a_renamed_lesson_when_that_is_published(site, admin, learn
     archive = zipped({"moving/part/b.md": text.replace("1", "2")})
     second = admin.post(UPLOAD, params={"filename": "v.zip"}, content=archive).json()["id"]
     all_is_at(old, blocks[:1])
-    assert core.catalogue.renamed_to(old) is None
+    assert learner.get(f"/lessons/{old}").status_code == 200
 
     # One run is under way, and one waits behind it.
     until_told = (
@@ -195,11 +195,13 @@ def test_work_follows_a_renamed_lesson_when_that_is_published(site, admin, learn
     learner.sh("touch /tmp/go")
     assert learner.wait(queued)["status"] == "succeeded"
     all_is_at(new, blocks)
-    assert core.catalogue.renamed_to(old) == new
+    assert learner.get(f"/lessons/{old}").headers["location"] == f"/lessons/{new}"
+    assert learner.ok("GET", f"/api/lessons/{old}")["id"] == new
+    assert [each["id"] for each in learner.ok("GET", "/api/runs", lesson=old, block=key)] == [run]
 
     admin.ok("POST", f"/api/admin/courses/moving/versions/{first}/publish")
     all_is_at(old, blocks)
-    assert (core.catalogue.renamed_to(old), core.catalogue.renamed_to(new)) == (None, old)
+    assert learner.get(f"/lessons/{new}").headers["location"] == f"/lessons/{old}"
     admin.ok("DELETE", "/api/admin/courses/moving")
 
 
@@ -207,6 +209,11 @@ def test_work_follows_a_renamed_lesson_when_that_is_published(site, admin, learn
 def test_an_archive_that_leaves_its_folder_is_refused(admin, name):
     reply = admin.post(UPLOAD, params={"filename": "c.zip"}, content=zipped({name: lesson("1")}))
     assert (reply.status_code, reply.json()["code"]) == (400, "bad_archive")
+
+
+def test_an_archive_that_is_too_large_is_refused_before_it_is_sent(admin):
+    with admin.unfinished_upload(f"POST {UPLOAD}?filename=c.zip", 2**30) as connection:
+        assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 
 def test_an_archive_that_unpacks_beyond_the_limit_is_refused(admin):

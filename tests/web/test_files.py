@@ -1,12 +1,11 @@
-import contextlib
 import os
-import socket
 import unicodedata
 
 import pytest
 from support.places import FIRST, eventually
 
 CONTENT = "/api/files/content"
+UPLOAD = f"PUT {CONTENT}?path=basics/up"
 
 
 def names(learner, path="basics"):
@@ -76,18 +75,9 @@ def test_a_notebook_follows_the_edits_until_the_learner_changes_it(learner):
     assert "third = 3" in write_with("third = 3")[1]
 
 
-@contextlib.contextmanager
-def unfinished_upload(site, learner, size):
-    cookie = "; ".join(f"{each.name}={each.value}" for each in learner.cookies.jar)
-    head = f"PUT {CONTENT}?path=basics/up HTTP/1.1\r\nHost: localhost\r\nCookie: {cookie}\r\n"
-    with socket.create_connection(("127.0.0.1", site.port), timeout=30) as connection:
-        connection.sendall(f"{head}Content-Length: {size}\r\n\r\n".encode())
-        yield connection
-
-
-def test_an_upload_that_cannot_fit_is_refused_before_it_is_sent(site, regular):
+def test_an_upload_that_cannot_fit_is_refused_before_it_is_sent(regular):
     assert regular.ok("GET", "/api/files")["free"] < 2**31
-    with unfinished_upload(site, regular, 2**31) as connection:
+    with regular.unfinished_upload(UPLOAD, 2**31) as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 409")
 
 
@@ -96,7 +86,7 @@ def test_an_interrupted_upload_leaves_nothing_behind(site, learner, lab_stops):
     def large_files():
         return learner.sh("find ~ -type f -size +500k")
 
-    with unfinished_upload(site, learner, 9_000_000) as connection:
+    with learner.unfinished_upload(UPLOAD, 9_000_000) as connection:
         connection.sendall(bytes(2_000_000))
         eventually(large_files)
         if lab_stops:

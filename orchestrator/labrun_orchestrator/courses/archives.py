@@ -67,3 +67,9 @@ def _extract(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: Path) -> No
         shutil.copyfileobj(packed, file)
     if entry.external_attr >> 16 & stat.S_IXUSR:
         path.chmod(0o755)
+
+
+def refuse_large_archive(size: int) -> None:
+    if size > MAX_ARCHIVE:
+        message = N_("A course's zip file may have at most %(size)d MB.")
+        raise TooLarge("too_large", message, size=MAX_ARCHIVE // MB)

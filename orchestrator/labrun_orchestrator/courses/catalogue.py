@@ -90,19 +90,21 @@ class Catalogue:
         return course
 
     def lesson(self, lesson_id: str, *, signed_in: bool = True) -> StoredLesson:
-        return self.course(lesson_id.partition("/")[0], signed_in=signed_in).lesson(lesson_id)
+        """A lesson that was renamed is also found by its earlier id, until another takes that."""
+        course = self.course(lesson_id.partition("/")[0], signed_in=signed_in)
+        if lesson_id not in course.lessons:
+            whereabouts = Whereabouts(**self._database.option(Whereabouts.option(course.name)))
+            lineage = whereabouts.left_by.get(lesson_id.partition("/")[2])
+            ids = (now for now, lesson in course.lessons.items() if lesson.lineage == lineage)
+            lesson_id = next(ids, lesson_id)
+        return course.lesson(lesson_id)
 
-    def renamed_to(self, lesson_id: str) -> str | None:
-        """The present id of a lesson that was published under this one, if no other has taken it."""
-        name, _, path = lesson_id.partition("/")
+    def present_id(self, lesson_id: str) -> str:
+        """The id under which learners' work in that lesson is stored now."""
         try:
-            lessons = self.course(name, signed_in=True).lessons
+            return self.lesson(lesson_id).id
         except NotFound:
-            return None
-        if lesson_id in lessons:
-            return None
-        lineage = Whereabouts(**self._database.option(Whereabouts.option(name))).left_by.get(path)
-        return next((now for now, lesson in lessons.items() if lesson.lineage == lineage), None)
+            return lesson_id
 
     def asset(self, course: StoredCourse, sha256: str) -> VersionFile:
         with self._database.read() as session:

@@ -124,6 +124,7 @@ class Workbook:
 
     def remove(self, account_id: str, lesson_id: str, key: str) -> None:
         """An edit's removal brings the author's text back."""
+        lesson_id = self._catalogue.present_id(lesson_id)
         with self._database.write() as session:
             if (work := session.get(Work, (account_id, lesson_id, key))) is None:
                 return

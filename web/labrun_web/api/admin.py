@@ -15,7 +15,7 @@ from labrun_orchestrator.admin.overview import (
     Overview,
     Paging,
 )
-from labrun_orchestrator.courses.archives import MAX_ARCHIVE
+from labrun_orchestrator.courses.archives import refuse_large_archive
 from labrun_orchestrator.errors import N_, Conflict
 from labrun_orchestrator.labs.hosts import is_alive
 from labrun_orchestrator.labs.limits import Overrides
@@ -24,7 +24,6 @@ from labrun_orchestrator.lessons.model import Problem
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
-from labrun_web.failures import too_large
 from labrun_web.site import Admin, Language, TheCore
 from labrun_web.views import Name, Text
 
@@ -306,11 +305,11 @@ async def upload(
     filename: Annotated[str, Query(max_length=60, pattern=r"^[^/\\]+\.(zip|ZIP)$")],
 ) -> VersionRow:
     """The body is a zip file. It becomes an unpublished version, whose blocks are then run."""
+    refuse_large_archive(int(request.headers.get("content-length", 0)))
     with tempfile.TemporaryDirectory(prefix="labrun-upload-") as folder:
         with (archive := Path(folder) / filename).open("wb") as file:
             async for chunk in request.stream():
-                if file.tell() + len(chunk) > MAX_ARCHIVE:
-                    raise too_large()
+                refuse_large_archive(file.tell() + len(chunk))
                 await run_in_threadpool(file.write, chunk)
         course = await run_in_threadpool(act.add_course, archive, None, publish=False)
     return VersionRow.model_validate(course.version)

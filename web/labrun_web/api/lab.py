@@ -99,7 +99,8 @@ def dismiss_notice(account: Learner, notice_id: str, core: TheCore) -> None:
 @router.post("/kernel/restart", status_code=204)
 async def restart_kernel(account: Learner, at: InLesson, core: TheCore, language: Language) -> None:
     """Forgets the lesson's variables, and stops its cells."""
-    for run in reversed(await run_in_threadpool(core.runs.open_in, account.id, at.lesson)):
+    lesson_id = await run_in_threadpool(core.catalogue.present_id, at.lesson)
+    for run in reversed(await run_in_threadpool(core.runs.open_in, account.id, lesson_id)):
         if run.kind == "cell" and run.status == "queued":
             await run_in_threadpool(core.runs.stop, account.id, run.id)
     await _ask(core, account, at.lesson, language, "end_kernel")

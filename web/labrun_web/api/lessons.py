@@ -50,16 +50,17 @@ def list_lessons(account: Visitor, core: TheCore) -> list[LessonTitle]:
 
 @router.get("/lessons/{lesson_id:path}")
 def get_lesson(lesson_id: str, account: Visitor, core: TheCore) -> LessonView:
-    lesson = core.catalogue.lesson(lesson_id, signed_in=account is not None).content
+    stored = core.catalogue.lesson(lesson_id, signed_in=account is not None)
+    lesson = stored.content
     blocks = [BlockView(id=each.id, kind=each.kind, source=each.source) for each in lesson.blocks]
-    return LessonView(id=lesson_id, title=lesson.title, blocks=blocks)
+    return LessonView(id=stored.id, title=lesson.title, blocks=blocks)
 
 
 @router.get("/work")
 def list_work(account: Learner, lesson: Name, core: TheCore) -> list[WorkView]:
     """The caller's edits, answers and own cells in a lesson."""
     stored = core.catalogue.lesson(lesson)
-    return [WorkView.of(work, stored) for work in core.workbook.of(account.id, lesson)]
+    return [WorkView.of(work, stored) for work in core.workbook.of(account.id, stored.id)]
 
 
 @router.put("/work")

@@ -116,9 +116,10 @@ async def history(
     reader, painter = Reader(site.core, account, language), Painter()
 
     def work() -> list[PastRun]:
+        lesson_id = site.core.catalogue.present_id(lesson)
         return [
             PastRun.of(run, reader, source=run.source, ended_at=run.ended_at, html=painter.run(run))
-            for run in site.core.runs.history(account.id, lesson, block)
+            for run in site.core.runs.history(account.id, lesson_id, block)
         ]
 
     return await site.outputs.spend(account.id, (lesson, block, language), work)

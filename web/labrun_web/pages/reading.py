@@ -3,6 +3,7 @@
 import functools
 import mimetypes
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Request
 from labrun_orchestrator.core import Core
@@ -12,7 +13,7 @@ from labrun_orchestrator.lessons.highlight import highlight
 from labrun_orchestrator.lessons.outputs import render_output
 from labrun_orchestrator.storage.tables import Account
 from markupsafe import Markup
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from labrun_web.downloads import ranged
 from labrun_web.guard import POLICY
@@ -45,13 +46,15 @@ def catalogue(request: Request, account: Visitor, core: TheCore) -> HTMLResponse
 
 
 @router.get("/lessons/{lesson_id:path}")
-def lesson_page(lesson_id: str, request: Request, account: Visitor, core: TheCore) -> HTMLResponse:
+def lesson_page(lesson_id: str, request: Request, account: Visitor, core: TheCore) -> Response:
     try:
         lesson = core.catalogue.lesson(lesson_id, signed_in=account is not None)
     except NotFound:
         if not (work := core.workbook.of(account.id, lesson_id) if account else []):
             raise
         return render(request, "lesson_withdrawn.html", status=404, name=lesson_id, work=work)
+    if lesson.id != lesson_id:
+        return RedirectResponse(f"/lessons/{quote(lesson.id)}")
     language = language_of(request, lesson.language)
     page = render(
         request,
@@ -111,6 +114,7 @@ def _state(core: Core, account: Account, lesson: StoredLesson) -> dict[str, Any]
     work = core.workbook.of(account.id, lesson.id)
     return {
         "lesson": lesson.id,
+        "lineage": f"{lesson.course.name}/{lesson.content.lineage}",
         "version": lesson.course.version.id,
         "edition": edition(lesson.course, lesson.id),
         "workdir": lesson.workdir,

@@ -3,6 +3,8 @@ import type { Work } from "./messages";
 
 interface Page {
   lesson: string;
+  /** Stays the same when the lesson is renamed. */
+  lineage: string;
   version: string;
   edition: string;
   workdir: string;

@@ -18,7 +18,7 @@ interface Change {
   saved?(work: Work): void;
 }
 
-const DRAFTS = `drafts ${document.body.dataset.account} ${page.lesson}`;
+const DRAFTS = `drafts ${document.body.dataset.account} ${page.lineage}`;
 
 const unsaved = new Map<string, Change>(JSON.parse(sessionStorage.getItem(DRAFTS) ?? "[]"));
 /** The saved work that this page shows. */
