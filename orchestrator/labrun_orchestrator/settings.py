@@ -1,5 +1,6 @@
 """Every setting, read from `LABRUN_*` environment variables. docs/settings.md explains them."""
 
+from email.utils import parseaddr
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -28,6 +29,12 @@ def _smtp_url(url: str) -> str:
     return url
 
 
+def _sender(sender: str) -> str:
+    if "@" not in parseaddr(sender)[1]:
+        raise ValueError('it should look like labrun@school.example or "A, B" <c@school.example>')
+    return sender
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="LABRUN_", env_ignore_empty=True, frozen=True)
 
@@ -44,7 +51,7 @@ class Settings(BaseSettings):
     trusted_proxies: str = ""
     web_processes: PositiveInt = 1
     smtp_url: Annotated[str, AfterValidator(_smtp_url)] | None = None
-    mail_from: str | None = None
+    mail_from: Annotated[str, AfterValidator(_sender)] | None = None
     metrics_token: str | None = None
 
     host_name: str | None = None

@@ -1,4 +1,5 @@
 import io
+import shutil
 import sqlite3
 import stat
 import subprocess
@@ -93,6 +94,10 @@ def test_scheduled_backups_rotate_and_bad_ones_are_refused(tmp_path, backed_up):
             *(False, True)
         ]
 
+        shutil.rmtree(old.parent)
+        old.parent.touch()
+        eventually(lambda: "scheduled backup failed" in admin.get("/admin/hosts").text)
+
 
 def test_a_backup_without_homes_replaces_nothing_and_is_not_restored_unasked(tmp_path):
     (tmp_path / "old").mkdir()
@@ -115,10 +120,13 @@ def test_a_backup_without_homes_replaces_nothing_and_is_not_restored_unasked(tmp
             refused = new.labrun("restore", file, check=False)
             assert refused.returncode == 1 and learner.email in refused.stderr
         assert learner.email in new.labrun("restore", piped, "--allow-missing-homes").stdout
+        assert f":{new.port}/reset" in new.labrun("account", "reset-link", learner.email).stdout
         learner = new.visitor(learner.email).sign_in()
         assert learner.command("true")["reason"] == "home_missing"
         new.labrun("lab", "reset", learner.email, "--yes")
         assert learner.sh("echo again") == "again\n"
+        new.labrun("backup", good)
+        assert good.read_bytes() != whole
 
         learner.sh("head -c 20M /dev/urandom > noise")
         with (

@@ -129,3 +129,30 @@ def test_lessons_are_found_again_by_their_text(tmp_path, files, lineages):
     assert [lesson.lineage for lesson in after] == lineages
     known = {lesson.lineage: ids(lesson) for lesson in before}
     assert all(ids(each) == known.get(each.lineage, ids(each)) for each in after if each.blocks)
+
+
+STUB = markdown("# YOUR CODE HERE")
+
+
+def test_a_new_exercise_does_not_inherit_from_a_deleted_one_with_the_same_stub(tmp_path):
+    first = lesson_of(tmp_path, markdown(LOAD) + "Fit a line.\n" + STUB)
+    second = lesson_of(tmp_path, markdown(LOAD), previous=[first])
+    for task, is_the_same in (("Count the days.\n", False), ("Fit a line.\n", True)):
+        third = lesson_of(tmp_path, markdown(LOAD) + task + STUB, previous=[second], older=[first])
+        assert (ids(third) == ids(first)) == is_the_same
+
+
+def test_next_weeks_sheet_is_a_new_lesson(tmp_path):
+    def sheet(week, task):
+        return {f"{week}.md": f"# Week {week}\n{TEMPLATE}{markdown(LOAD)}{task}\n{STUB}"}
+
+    before = course_of(tmp_path / "old", sheet(1, "Find the mean of the heights.")).lessons
+    after = course_of(tmp_path / "new", sheet(2, "Plot a line's residuals."), previous=before)
+    assert after.lessons[0].lineage == "2"
+
+
+def test_a_rewritten_lesson_keeps_its_work_beside_a_copy_of_its_old_text(tmp_path):
+    old, new = (f"# Days\n{text}\n{markdown(LOAD)}" for text in (TEMPLATE, "All new words here."))
+    before = course_of(tmp_path / "old", {"a.md": old}).lessons
+    after = course_of(tmp_path / "new", {"a.md": new, "old/a.md": old}, previous=before).lessons
+    assert [lesson.lineage for lesson in after] == ["a", "old/a"]

@@ -1,5 +1,7 @@
 """otter-grader's master notebooks, and lessons whose answers cannot be separated."""
 
+from functools import partial
+
 import pytest
 from reading import cell, course_of, lesson_of, notebook, page, printed, seen_by_learners, sources
 
@@ -30,11 +32,12 @@ def master(tmp_path, *cells):
     return lesson_of(tmp_path, notebook(*cells), "a.ipynb")
 
 
-@pytest.mark.parametrize("marker", [raw, fenced, lambda text: cell("markdown", text)])
+@pytest.mark.parametrize("marker", [raw, fenced, partial(cell, "markdown"), partial(cell, "code")])
 def test_a_master_becomes_an_exercise_with_its_public_tests(tmp_path, marker):
     tests = [
         cell("code", "n > 0", outputs=result("True")),
         cell("code", "# Hidden test\nn == SECRET"),
+        cell("code", "# HIDDEN_TEST\nn == SECRET"),
         cell("code", '""" # BEGIN TEST CONFIG\nhidden: true\n""" # END TEST CONFIG\nSECRET'),
         cell("code", '""" # BEGIN TEST CONFIG\npoints: 1\n""" # END TEST CONFIG\nn < 9'),
     ]
@@ -72,6 +75,9 @@ def test_a_master_becomes_an_exercise_with_its_public_tests(tmp_path, marker):
         ),
         ('""" # BEGIN PLUGIN\nplugin: a.B\n""" # END PLUGIN\nx = 1 # SOLUTION', "x = ..."),
         ("x = 1", "..."),
+        ("x = 1 # SOLUTION: as it is odd", "x = ..."),
+        ("y = 2 # solution  no prompt\nx = 1 #  SOLUTION", "x = ..."),
+        ("# It is odd. # SOLUTION NO PROMPT\nx = 1 # SOLUTION", "x = ..."),
     ],
 )
 def test_what_a_learner_sees_of_a_solution(tmp_path, written, shown):
@@ -107,6 +113,16 @@ def test_a_marked_line_is_a_solution_in_any_lesson_or_script(tmp_path):
     assert "SECRET" not in seen_by_learners(course)
 
 
+def test_code_beside_a_written_answer_is_an_answer_too(tmp_path):
+    cells = question(cell("markdown", "SECRET"), cell("code", "n = SECRET"))
+    assert sources(master(tmp_path, *cells)) == ["..."]
+
+
+def test_an_export_does_not_stand_in_for_a_notebook_that_is_withheld(tmp_path):
+    files = {"a.ipynb": notebook(raw("# BEGIN SOLUTION")), "a.md": "SECRET"}
+    assert course_of(tmp_path, files).lessons == []
+
+
 ANSWER = cell("code", "SECRET")
 UNCERTAIN = {
     "no end": notebook(raw("# BEGIN QUESTION"), raw("# BEGIN SOLUTION"), ANSWER),
@@ -120,6 +136,10 @@ UNCERTAIN = {
     "no end in a fence": "```python\n# BEGIN SOLUTION\nSECRET\n```",
     "mistyped in a fence": "```python\n# BEGIN SOLUTON\nSECRET\n# END SOLUTION\n```",
     "otter in Markdown": "```otter\n# BEGIN QUESTION\n```\nSECRET",
+    "otter's tests in Markdown": "```otter\n# BEGIN TESTS\n```\nSECRET",
+    "a note as an alert": "> [!NOTE] Notes for teachers\n> SECRET",
+    "a note as a fold": "<details><summary>Notes for teachers</summary>SECRET</details>",
+    "a note as a span": "[SECRET]{.instructor}",
     "in prose": "=== BEGIN MARK SCHEME ===\nSECRET\n\n=== END MARK SCHEME ===",
     "in comments": "<!-- BEGIN SOLUTION -->\nSECRET\n<!-- END SOLUTION -->",
     "an open note": notebook(cell("markdown", "::: instructor\na"), ANSWER),

@@ -19,6 +19,10 @@ PRIVATE = """
     Hinweise-für-Lehrkräfte.md Aufgabe1_mit_Lösungen.md Erwartungshorizont.docx
     答案/a.md 参考答案.pdf 第一章习题解答.md 循环_答案.py 作业1（含答案）.md 题解/a.py 教师版.md
     循环（教师用书）.pdf 參考答案.md 教案.docx 习题详解.md
+    01-time-series-solutions.md solution-set-1.pdf questions_solutions.md loops-key.md
+    exam-questions-and-answers.pdf 第一章问题答案.md solutions-regression.xlsx
+    Hausaufgabenlösung.md Prüfungslösung.pdf Dozentenlösung.md Lehrerband.pdf homeworksolutions.md
+    instructor_files/a.csv instructor-slides.pdf 教师课件.pdf Lösung_Regression.xlsx
     gradebook.db x/autograded/ann/a.md dist/autograder/tests/q1.py hw-autograder_2024.zip
 """
 LOOK_ALIKES = """
@@ -27,7 +31,8 @@ LOOK_ALIKES = """
     solution_temperatures.csv solvers.py questions-and-answers.md answering-questions.md
     survey_answers.csv keys.md primary-key.md api_key.py sol.csv console.md teachers.csv teacher.py
     instructor.jpg teacher_salaries.csv teacher-forcing.md feedback/form.md submissions/2020.csv
-    grades.csv release/notes.txt
+    grades.csv release/notes.txt solutions-and-mixtures.md preparing-solutions.md
+    solution-of-boundary-value-problems.md closed-form-solution.md Lösungen-und-Gemische.md
     Lösungsmenge.md Lösungsverfahren.md Lösungsmittel.csv Auflösung.md Lösung-von-Gleichungen.md
     Lösung_linearer_Gleichungssysteme.md numerische-Lösung.md Fragen-und-Antworten.md Lehrer.csv
     解方程.md 问题解决.md 溶液.md 方程的解.md 主题解析.md 常见问题解答.md 解答题.md 教师工资.csv
@@ -109,6 +114,9 @@ def test_what_is_withheld_takes_no_room_and_exclude_beats_include(tmp_path):
         "```{code-cell}\n:tags: [instructor]\nSECRET\n```",
         '+++ {"tags": ["instructor"]}\nSECRET\n\n+++',
         "::: Lehrerhinweis\nSECRET\n:::",
+        "::: Lehrkra\u0308fte\nSECRET\n:::",
+        "::: {.callout-note}\n## Instructor notes\nSECRET\n:::",
+        "```python instructor\nSECRET\n```",
         "::: 教师备注\nSECRET\n:::",
     ],
 )
@@ -127,12 +135,51 @@ def test_cells_tagged_for_instructors_are_left_out(tmp_path):
     assert withheld(course) == ["a.ipynb"] * 2
 
 
-def test_a_box_that_introduces_the_instructor_stays(tmp_path):
-    course = course_of(tmp_path, {"a.md": "```{admonition} Instructor\nDr Wu\n```"})
-    assert "Dr Wu" in page(course.lessons[0])
+@pytest.mark.parametrize(
+    "box",
+    [
+        "```{admonition} Instructor\nshown\n```",
+        "::: note Ask the teacher\nshown\n:::",
+        "```{exercise} Exercise 3: Teachers\nshown\n```",
+        "```text teacher.py\nshown\n```",
+    ],
+)
+def test_a_box_that_only_mentions_a_teacher_stays(tmp_path, box):
+    assert "shown" in page(course_of(tmp_path, {"a.md": box}).lessons[0])
 
 
-@pytest.mark.parametrize("name", ["course.yml", "Course.YAML", "COURSE.YML"])
+def test_including_a_folder_leaves_private_names_within_it_withheld(tmp_path):
+    files = {"05-solutions/salt.md": "x", "05-solutions/answer-key.md": "SECRET"}
+    course = course_of(tmp_path, files | {"course.yaml": "include: [05-solutions]"})
+    assert (withheld(course), len(course.lessons)) == (["05-solutions/answer-key.md"], 1)
+
+
+@pytest.mark.parametrize("exclude", ["[exam]", "Exam, drafts", r"['Exam\a.md']"])
+def test_exclude_works_as_authors_type_it(tmp_path, exclude):
+    files = {"a.md": "x", "Exam/a.md": "SECRET", "course.yaml": f"exclude: {exclude}"}
+    assert "SECRET" not in seen_by_learners(course_of(tmp_path, files))
+
+
+MARKED = "### BEGIN SOLUTION\nSECRET\n### END SOLUTION\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("b.py", MARKED.encode("utf-8-sig")),
+        ("b.py", MARKED.encode("utf-16")),
+        ("b.py", "x = 1\r" + MARKED.replace("\n", "\r")),
+        ("b.sh", MARKED.lower()),
+        ("b.qmd", "::: instructor\nSECRET\n:::"),
+        *((name, "SECRET") for name in ("a.slides.html", "a (1).pdf", "html/A.html", "a.md.json")),
+    ],
+)
+def test_other_forms_of_a_lessons_answers_are_withheld(tmp_path, name, content):
+    course = course_of(tmp_path, {"a.md": f"```python\n{MARKED}```", name: content})
+    assert (withheld(course), course.files) == ([name], {})
+
+
+@pytest.mark.parametrize("name", ["course.yml", "Course.YAML", "COURSE.YML", "course.yaml "])
 def test_settings_are_read_under_either_ending_in_any_case(tmp_path, name):
     course = course_of(tmp_path, {name: RESTRICTED, "m/a.md": "x", "exam/a.md": "SECRET"})
     assert (course.visibility, len(course.lessons), course.files) == ("accounts", 1, {})
@@ -144,6 +191,7 @@ def test_settings_are_read_under_either_ending_in_any_case(tmp_path, name):
     [
         ({"course.yaml": "title: A", "course.yml": RESTRICTED}, "course.yml holds settings too"),
         ({"course.yaml.txt": RESTRICTED}, "Call the file course.yaml"),
+        ({"course.yaml.txt": RESTRICTED.encode("utf-16")}, "Call the file course.yaml"),
         ({".course.yml": RESTRICTED}, "Call the file course.yaml"),
         ({"course (1).yaml": RESTRICTED}, "Call the file course.yaml"),
         ({"course.json": '{"visibility": "accounts"}'}, "Call the file course.yaml"),
@@ -163,8 +211,10 @@ def test_data_with_a_name_like_the_settings_is_data(tmp_path):
     assert course_of(tmp_path, files | {"a.md": "x"}).files.keys() == files.keys()
 
 
-def test_a_subfolder_whose_own_settings_restrict_it_is_withheld(tmp_path):
-    course = course_of(tmp_path, {"a.md": "x", "b/course.yaml": RESTRICTED, "b/a.md": "SECRET"})
+@pytest.mark.parametrize("settings", [RESTRICTED, "{title: B, visibility: accounts}"])
+def test_a_subfolder_whose_own_settings_restrict_it_is_withheld(tmp_path, settings):
+    files = {"a.md": "x", "b/course.yaml": settings, "b/a.md": "SECRET"}
+    course = course_of(tmp_path, files | {"course.yaml": "include: [b]"})
     assert (withheld(course), len(course.lessons)) == (["b/"], 1)
 
 

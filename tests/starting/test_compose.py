@@ -254,3 +254,11 @@ def test_a_domain_adds_https_for_both_names_and_files_survive_the_restart(stack,
     ours = [cookie for cookie in page.context.cookies() if "labrun" in cookie["name"]]
     assert len(ours) == 2
     assert all(cookie["name"].startswith("__Host-") and cookie["secure"] for cookie in ours)
+
+
+def test_the_file_for_ipv6_gives_caddys_network_ipv6():
+    files = ("-f", "compose.yaml", "-f", "deploy/compose.ipv6.yaml")
+    command = ["docker", "compose", *files, "config", "--format", "json"]
+    merged = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment(domain="a.b")))
+    networks = [merged["networks"][name] for name in merged["services"]["caddy"]["networks"]]
+    assert any(network.get("enable_ipv6") for network in networks)

@@ -13,9 +13,9 @@ from labrun_orchestrator.lessons.model import Html
 from labrun_orchestrator.storage.tables import Account, Progress, Work
 from sqlalchemy import select
 from support.places import ROOT, environment
+from support.release import RELEASE
 from support.servers import Installation, Laptop, Server
 
-RELEASE = "b1df2f1"
 # A start, some uploads, an administrator taking a course off the site, and a backup.
 AS_RELEASED = """
 import pathlib, sys
@@ -68,6 +68,7 @@ def course_files(code):
     return {
         "loops.md": LESSON.replace("loop", code),
         "loops.pdf": "SECRET",
+        "alike.md": "::: spoiler\nIt is a 3\n:::\n\n::: instructor\nIt is a SECRET\n:::",
         "sums.ipynb": master(),
         "solutions/loops.md": "SECRET",
         "solutions/key.txt": "SECRET key",
@@ -188,11 +189,13 @@ def test_a_lesson_that_is_included_later_has_its_ids_and_stays(upgraded):
     assert published(upgraded) == before
 
 
-@pytest.mark.parametrize("files", [{}, {"data/a.csv": "1", "src/README.md": "x"}])
+@pytest.mark.parametrize(
+    "files", [{}, {"data/a.csv": "1", "src/README.md": "x"}, {"docs/a.md": "x"}]
+)
 def test_a_mistyped_folder_withdraws_no_course(upgraded, tmp_path, files):
     before = published(upgraded)
     said = upgraded.labrun("migrate", courses=write(tmp_path, files)).stdout
-    assert f"LABRUN_COURSES ({tmp_path}) holds no course" in said
+    assert f"LABRUN_COURSES ({tmp_path}) holds none of the earlier" in said
     assert published(upgraded).items() >= before.items()
 
 

@@ -1,3 +1,4 @@
+import io
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,10 @@ from alembic import command
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from labrun_orchestrator.errors import SetupError
+from labrun_orchestrator.labs.labs import new_lab
 from labrun_orchestrator.storage import schema, upgrades
-from labrun_orchestrator.storage.tables import Account, Work
+from labrun_orchestrator.storage.backup import back_up
+from labrun_orchestrator.storage.tables import Account, LabEvent, Work
 from sqlalchemy import Text, delete, select, text
 from support.places import eventually
 from support.servers import Installation, Server
@@ -80,3 +83,10 @@ def test_the_copy_waits_for_what_the_earlier_release_is_writing(empty):
             time.sleep(1)
         with closing(sqlite3.connect(upgrading.result())) as copy:
             assert copy.execute("SELECT name FROM options").fetchall() == [("late",)]
+
+
+def test_a_spare_lab_with_a_log_does_not_stand_in_a_copys_way(empty):
+    schema.migrate((core := empty.core()).database)
+    with core.database.write() as session:
+        session.add(LabEvent(lab_id=new_lab(session, None, None).id, kind="failed"))
+    assert back_up(core, io.BytesIO(), print) == []

@@ -44,7 +44,10 @@ def test_a_taken_port(complaint):
     assert "already in use" in said and "--port" in said
 
 
-@pytest.mark.parametrize("setting", [{"lab_memory_mb": "lots"}, {"smtp_url": "mail.example"}])
+@pytest.mark.parametrize(
+    "setting",
+    [{"lab_memory_mb": "lots"}, {"smtp_url": "mail.example"}, {"mail_from": "A, B <c@d.example>"}],
+)
 def test_a_bad_setting(complaint, setting):
     assert f"LABRUN_{next(iter(setting)).upper()} is not valid" in complaint("up", **setting)
 

@@ -217,6 +217,12 @@ def test_the_copy_from_before_the_upgrade_takes_the_school_back(school, release)
     assert str(copy) in school.migration
     assert stat.S_IMODE(copy.stat().st_mode) == 0o600
     late = site.learner()
+    late.sh("true")
+    if school.ben.sh("cat note") == "before\n":
+        (kept,) = school.ben.ok("GET", "/api/lab/homes")
+        school.ben.ok("POST", "/api/lab/restore", {"home": kept["id"]})
+    school.admin.ok("POST", "/api/lab/reset")
+    school.admin.sh("echo since the upgrade > note")
     school.ben.ok("POST", "/api/lab/stop")
     assert "still running" in site.labrun("downgrade", "--yes", check=False).stderr
     site.stop()
@@ -231,6 +237,7 @@ def test_the_copy_from_before_the_upgrade_takes_the_school_back(school, release)
     with closing(sqlite3.connect(copy.with_name(f"schema-{schema.head()}.sqlite3"))) as undone:
         assert (late.email,) in undone.execute("SELECT email FROM accounts")
     assert school.ben.sign_in().look(school.counting)["status"] == "interrupted"
+    assert school.admin.sign_in().sh("cat note") == "since the upgrade\n"
     assert_whole(site, school)
 
 

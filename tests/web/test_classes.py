@@ -192,7 +192,7 @@ def test_a_class_outlives_its_courses_publication(site, admin, learner, tmp_path
         assert "is not published" in admin.get(address, follow_redirects=True).text
     assert "base = 20" in admin.get(f"{page}/learners/{seat['id']}").text
     note = {"lesson": lesson, "block": block["id"], "learners": [seat["id"]], "text": "x"}
-    for path, body in (("notes", note), ("warm", {})):
+    for path, body in (("notes", note), ("warm", {}), ("warm", {"at": time.time() + 3600})):
         assert admin.post(f"{api}/{path}", json=body).json()["code"] == "not_published"
 
 

@@ -55,7 +55,7 @@ def test_saving_a_course_reloads_it_and_learners_keep_their_work(tmp_path):
         admin = site.admin()
         (tmp_path / "mistyped").mkdir()
         site.labrun("migrate", courses=tmp_path / "mistyped")
-        assert "LABRUN_COURSES held no course" in admin.get("/admin/courses").text
+        assert "LABRUN_COURSES held none of the earlier" in admin.get("/admin/courses").text
         assert len(learner.blocks(**here)) == 3
         site.labrun("migrate", courses=course)
         assert "LABRUN_COURSES" not in admin.get("/admin/courses").text

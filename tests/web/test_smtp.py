@@ -8,6 +8,7 @@ import pytest
 import trustme
 from aiosmtpd.smtp import AuthResult
 from labrun_orchestrator import installation
+from labrun_orchestrator.accounts import tokens
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.settings import DAY, load_settings
@@ -163,3 +164,15 @@ def test_a_url_that_cannot_work_is_refused_at_start_without_its_password(url):
     with pytest.raises(SetupError, match="LABRUN_SMTP_URL is not valid") as refused:
         load_settings(smtp_url=url)
     assert "hunter2" not in str(refused.value)
+
+
+def test_claiming_an_address_gives_no_power_over_its_owners_mail(core_with):
+    core = core_with(f"smtp+plain://127.0.0.1:{free_port()}")
+    claimant = core.signup.create_admin("max@school.example", "correct horse battery")
+    queue(core, "ann@school.example")
+    with core.database.write() as session:
+        core.signup._mail_address_link(session, claimant, "ann@school.example", "en")
+    assert len(deliver(core)) == 2
+    with core.database.write() as session:
+        tokens.revoke(session, claimant)
+    assert [mail.subject for mail in deliver(core)] == ["Grüße"]

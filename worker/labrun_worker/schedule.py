@@ -10,9 +10,11 @@ import structlog
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.checker import run_course
 from labrun_orchestrator.engine.diagnosis import BACKUP_FAILED, BACKUP_INCOMPLETE, HostWarning
+from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage import backup, retention, upgrades
 from labrun_orchestrator.storage.tables import Version
 from sqlalchemy import select, update
+from sqlalchemy.exc import OperationalError
 
 from labrun_worker.host_warnings import HostWarnings
 
@@ -51,8 +53,9 @@ class Schedule:
     async def back_up(self) -> None:
         try:
             await asyncio.to_thread(self._back_up_if_due)
-        except OSError as error:
-            self._warnings.update("backup", [HostWarning(BACKUP_FAILED, {"cause": str(error)})])
+        except (OSError, OperationalError, SetupError) as error:
+            cause = backup.cause_of(error)
+            self._warnings.update("backup", [HostWarning(BACKUP_FAILED, {"cause": cause})])
             await asyncio.sleep(_PAUSE_AFTER_FAILED_BACKUP)
 
     def _back_up_if_due(self) -> None:

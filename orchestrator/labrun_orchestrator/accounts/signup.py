@@ -18,7 +18,7 @@ from labrun_orchestrator.errors import N_, Conflict, Forbidden, Refusal, SignInN
 from labrun_orchestrator.mail.outbox import Outbox
 from labrun_orchestrator.settings import DAY, Settings
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, Token, new_id
+from labrun_orchestrator.storage.tables import Account, OutgoingMail, Token, new_id
 
 Domain = Annotated[str, Field(max_length=253, pattern=r"^@?[\w.-]+$")]
 
@@ -179,12 +179,16 @@ class SignUp:
         self, session: Session, account: Account, email: str, language: str
     ) -> None:
         secret = tokens.issue(session, "email", account.id, email=email)
-        self._mail_confirmation(session, email, language, f"/confirm-email?token={secret}")
+        mail = self._mail_confirmation(session, email, language, f"/confirm-email?token={secret}")
+        mail.asked_by = account.id
 
-    def _mail_confirmation(self, session: Session, email: str, language: str, path: str) -> None:
+    def _mail_confirmation(
+        self, session: Session, email: str, language: str, path: str
+    ) -> OutgoingMail:
         subject = N_("Confirm your e-mail address")
         body = N_("Follow this link within a day to confirm your address:\n\n%(link)s")
-        self._outbox.add(session, email, language, subject, body, link=self._settings.url + path)
+        link = self._settings.url + path
+        return self._outbox.add(session, email, language, subject, body, link=link)
 
 
 def _normal_domain(typed: str) -> str:

@@ -60,9 +60,9 @@ def redeem(session: Session, purpose: Purpose, secret: str) -> Token:
 
 def revoke(session: Session, account: Account) -> None:
     """Ends the account's links and the sign-up links for its address, with their unsent mails."""
-    address = Token.details["email"].as_string()
+    its_mails = (OutgoingMail.recipient == account.email) | (OutgoingMail.asked_by == account.id)
+    session.execute(delete(OutgoingMail).where(its_mails))
     own = Token.account_id == account.id
-    recipients = {account.email, *session.scalars(select(address).where(own))} - {None}
-    session.execute(delete(OutgoingMail).where(OutgoingMail.recipient.in_(recipients)))
+    address = Token.details["email"].as_string()
     for_address = (Token.purpose == "confirm") & (address == account.email)
     session.execute(delete(Token).where(own | for_address))

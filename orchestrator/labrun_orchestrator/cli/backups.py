@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from sqlalchemy.exc import OperationalError
 
 from labrun_orchestrator.admin.actions import Administration
 from labrun_orchestrator.cli.terminal import ACTOR, DataDir, connect, progress, say
@@ -32,8 +33,9 @@ def backup(
             else:
                 to, gaps = backing_up.back_up_as(core, _file_for(core, to), show)
                 say(to)
-    except OSError as error:
-        raise SetupError(f"No backup was made: {error}. Mend that, and try again.") from None
+    except (OSError, OperationalError) as error:
+        cause = backing_up.cause_of(error)
+        raise SetupError(f"No backup was made: {cause}. Mend that, and try again.") from None
     Administration(core, ACTOR).record("backup", str(to))
     if gaps:
         where = "" if to == Path("-") else f" It is saved as {to}, and has replaced no other."
@@ -74,6 +76,8 @@ def restore(
             done = restoring.restore(core, stream, show, allow_missing_homes=allow_missing_homes)
     Administration(core, ACTOR).record("restore", file.name)
     say(f"Restored accounts: {done.accounts}")
+    for course in done.protected:
+        say(f"Course {course} now withholds what is private. The console's Courses page lists it.")
     if done.without_home:
         say("These lack a home. Where it is the one in use, `labrun lab reset` gives an empty one:")
         say("\n".join(f"  {email}" for email in done.without_home))

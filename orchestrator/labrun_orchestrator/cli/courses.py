@@ -93,18 +93,20 @@ def load_folders(core: Core, courses: dict[str, Path], *, all_or_fail: bool = Fa
     private = folders.withheld_in(source) if source else []
     for report in private:
         say(f"{report} To load it as a course, give it a course.yaml.")
+    earlier = folders.published_from_folders(core) - folders.courses_in(folders.SAMPLES).keys()
     loaded = [_load(core, name, folder, all_or_fail) for name, folder in courses.items()]
     # Any folder may have a README somewhere.
     lessons = (each.path.lower() for course in loaded if course for each in course.lessons.values())
-    if mistaken := source is not None and set(lessons) <= {"readme"}:
+    is_empty = source is not None and set(lessons) <= {"readme"}
+    if mistaken := not all_or_fail and (is_empty or bool(earlier and earlier.isdisjoint(courses))):
         say(
-            f"Warning: LABRUN_COURSES ({source}) holds no course that can be loaded, so no course "
-            "is withdrawn. Check its spelling. In Compose, a missing folder arrives empty."
+            f"Warning: LABRUN_COURSES ({source or 'not set'}) holds none of the earlier courses, "
+            "so none is withdrawn. Check its spelling. If it is right, use `labrun course remove`."
         )
     core.database.set_option(folders.NONE_FOUND, {"folder": str(source)} if mistaken else {})
     kept = set(core.database.option(LOADED) if mistaken else courses)
     for name in folders.withdraw_others(core, kept - {each.file.rstrip("/") for each in private}):
-        say(f"Course {name} is no longer shown, since its folder is not among those to load.")
+        say(f"Course {name} is no longer shown, since it is not among those to load.")
 
 
 def _load(core: Core, name: str, folder: Path, must_load: bool) -> StoredCourse | None:

@@ -13,7 +13,7 @@ from labrun_orchestrator.lessons.private import find_private
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 NONE_FOUND = "courses_not_found"
-"""An option that the console shows, set while LABRUN_COURSES yields no course."""
+"""An option that the console shows, set while LABRUN_COURSES seems to be mistyped."""
 
 
 def courses_in(folder: Path, name: str | None = None) -> dict[str, Path]:
@@ -55,15 +55,20 @@ def load(core: Core, name: str, folder: Path) -> StoredCourse:
     return course
 
 
-def withdraw_others(core: Core, names: Iterable[str]) -> list[str]:
+def withdraw_others(core: Core, names: set[str]) -> list[str]:
     """Takes off the site what an earlier start loaded and this one does not, such as the samples."""
     loaded = core.database.option(LOADED)
-    published = {version.id for version, is_published in core.library.versions() if is_published}
-    withdrawn = [name for name in sorted(set(loaded) - set(names)) if loaded.pop(name) in published]
+    withdrawn = sorted(published_from_folders(core) - names)
     for name in withdrawn:
         core.library.remove(name)
-    core.database.set_option(LOADED, loaded)
+    core.database.set_option(LOADED, {name: loaded[name] for name in loaded.keys() & names})
     return withdrawn
+
+
+def published_from_folders(core: Core) -> set[str]:
+    """The courses whose published version is the one that a start has loaded."""
+    published = {version.id for version, is_published in core.library.versions() if is_published}
+    return {name for name, version in core.database.option(LOADED).items() if version in published}
 
 
 def _inside(folder: Path) -> list[Path]:

@@ -98,16 +98,15 @@ def _protect(contents: _Contents, problems: list[Problem]) -> None:
             if not lesson.withheld and (rest := without_private_parts(lesson, problems)) != lesson:
                 contents.lessons[position] = rest
                 contents.reports.append(private.instructors_note(lesson.file, None))
-                abridged.add(lesson.path)
+                abridged.add(lesson.path.casefold())
         except Inseparable as error:
             contents.withhold({lesson.file: error.as_problem(lesson.file)})
-            abridged.add(lesson.path)
-    exports = {path + ending for path in abridged for ending in twins.EXPORTS}
+            abridged.add(lesson.path.casefold())
     contents.withhold(
         {
             path: private.withheld(path, twins.TWIN)
             for path, head in contents.files.items()
-            if path in exports or twins.holds_answers(head)
+            if twins.is_export(path, abridged) or twins.holds_answers(head)
         }
     )
 

@@ -94,7 +94,12 @@ class Engine:
             except APIError as error:
                 if error.status_code != 409:
                     raise
-                self.api.wait(name, condition="removed", timeout=60)  # It is on its way out.
+                try:
+                    self.api.wait(name, condition="removed", timeout=20)  # It is on its way out.
+                except APIError:
+                    raise
+                except OSError:  # The wait has timed out, so the refusal stands.
+                    raise error from None
 
     def containers(self, role: str) -> list[str]:
         labels = [f"{key}={value}" for key, value in self.labels(role).items()]

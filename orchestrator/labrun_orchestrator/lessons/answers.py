@@ -14,7 +14,7 @@ _IN_CODE = re.compile(rf"(?:^\W{{0,80}}|(?<![`#])(?<=\s)#+ *){_REGIONS}")
 _AS_COMMENT = re.compile(rf"^\s*#+\s*{_REGIONS}\W*$", re.I)
 # Prose may talk about the markers, so there one counts only on a line of its own.
 _IN_PROSE = re.compile(rf"^\W*{_REGIONS}\W*$")
-_SOLUTION_LINE = re.compile(r"(\s*+)([^\s#].*?)# ?SOLUTION( NO PROMPT)?\s*$")
+_SOLUTION_LINE = re.compile(r"(\s*+)([^\s#].*?)#\s*+SOLUTION(\s++NO PROMPT)?\s*$")
 _TARGET = re.compile(r"(?:[\w., ]|\[[^\[\]]*\])++=(?!=)")
 _PROMPT = re.compile(r"""["'];?\s*# ?(BEGIN|END) PROMPT\s*$""")
 # otter's cells outside a notebook, and those of its first format.

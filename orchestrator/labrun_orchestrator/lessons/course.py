@@ -154,8 +154,13 @@ def _private(root: Path, files: dict[str, Path], settings: Settings) -> dict[str
 def _read_drafts(course: Course, sources: dict[str, Path]) -> dict[str, Draft]:
     """By lesson path. Of two files with one path, the notebook wins: it has the outputs."""
     drafts: dict[str, Draft] = {}
+    tried = set()
     for file, source in sources.items():
         path = lesson_path(file)
+        if path in tried and path not in drafts:
+            course.problems.append(withheld(file, TWIN))  # It may be an export, with the answers.
+            continue
+        tried.add(path)
         with _as_problem(course, file):
             if file.lower().endswith(".ipynb"):
                 draft = read_notebook(file, _read_text(source, limits.NOTEBOOK_BYTES))

@@ -11,7 +11,7 @@ from .fences import PYTHON, SHELLS, Fence, read_fence, tags_in
 from .markup import first_line, inline, label, markup, shown_code, target
 from .names import is_for_instructors, is_instructors_title
 from .passage import Passage
-from .private import instructors_note
+from .private import NOTE_IN_ANOTHER_FORM, instructors_note
 
 # Each name's colour and label.
 _CALLOUTS = {
@@ -46,6 +46,7 @@ _LAYOUT = {"tab-set", "tab-item", "grid", "grid-item", "grid-item-card", "card",
 _LAYOUT |= {"container", "epigraph", "rubric", "table", "glossary"}
 _NOT_MARKDOWN = {"eval-rst", "mermaid", "graphviz", "csv-table", "tikz"}
 _ALERT = re.compile(r"\[!([A-Za-z]+)\][+-]?[ \t]*(.*)\n?")
+_HEADING = re.compile(r"\s*#+ (.*)")
 _EXERCISE_LABEL = re.compile(r"\{exercise(?:-start)?\}.*\n(?:[ \t]*:.*\n){0,9}?\s*:?label: *(\S+)")
 
 
@@ -73,7 +74,7 @@ class Directives:
             if token.type in ("fence", "colon_fence"):
                 expanded += self._fence(token, depth + token.level + 1)
             elif token.type == "blockquote_open":
-                alert = _alert(tokens[index + 1 : index + 4])
+                alert = _alert(self.passage, tokens[index + 1 : index + 4])
                 expanded += alert or [token]
                 quote_ends.append(markup("</aside>") if alert else None)
             elif token.type == "blockquote_close":
@@ -177,12 +178,15 @@ class Directives:
 
 
 def _is_instructors(fence: Fence, *, is_box: bool) -> bool:
-    labels = [fence.name, *fence.tags]
+    # Words after the name are also taken for tags, but those of a title or a file's name are none.
+    is_label = len(fence.argument.split()) == 1 if is_box else "." not in fence.argument
+    labels = [fence.name, *fence.tags - (set() if is_label else tags_in(fence.argument))]
     if fence.name == "only":
         labels.append(fence.argument)
     elif fence.name == "content-visible":
         labels += [fence.option("when-profile"), fence.option("when-meta")]
-    title = fence.option("title") or fence.argument
+    heading = _HEADING.match(fence.body)
+    title = fence.option("title") or fence.argument or (heading[1] if heading else "")
     is_titled = is_box and fence.name.removeprefix("callout-") in _CALLOUTS.keys() | _FOLDS.keys()
     return is_for_instructors(*labels) or (is_titled and is_instructors_title(title))
 
@@ -200,7 +204,7 @@ def _box(name: str, fence: Fence, title: Token | None) -> tuple[list[Token], Tok
     return [aside, heading, markup("</p>")], markup("</aside>")
 
 
-def _alert(paragraph: list[Token]) -> list[Token] | None:
+def _alert(passage: Passage, paragraph: list[Token]) -> list[Token] | None:
     """The opening of a callout, if a quote's first paragraph starts with `[!NOTE]` or its kin."""
     if len(paragraph) < 3 or paragraph[0].type != "paragraph_open":
         return None
@@ -208,6 +212,8 @@ def _alert(paragraph: list[Token]) -> list[Token] | None:
     alert = _ALERT.match(text.content)
     if not alert or (name := alert[1].lower()) not in _CALLOUTS.keys() - _FOLDS.keys():
         return None
+    if is_instructors_title(alert[2]):
+        raise limits.Inseparable(NOTE_IN_ANOTHER_FORM, passage.file_line(first_line(text)))
     text.content = text.content[alert.end() :]
     opening.hidden = closing.hidden = not text.content
     line = first_line(text)

@@ -1,6 +1,7 @@
 """What a fence's opening line and options say, in CommonMark, MyST, Pandoc and Quarto."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +31,7 @@ class Fence:
 
 
 def read_fence(info: str, content: str, line: int) -> Fence:
-    info = info.strip()
+    info = unicodedata.normalize("NFC", info.strip())
     if directive := _DIRECTIVE.fullmatch(info):
         fence = Fence(directive[1].lower(), content, directive=True, argument=directive[2])
         _take_options(fence, line)

@@ -76,17 +76,20 @@ def steps_to(path: str) -> list[str]:
 
 def matches_within(path: str, patterns: Sequence[str]) -> bool:
     """Whether a pattern names it, or a folder above it."""
-    return any(_matches(step, patterns) for step in steps_to(path))
+    return any(matches(step, patterns) for step in steps_to(path))
 
 
-def _matches(path: str, patterns: Sequence[str]) -> bool:
+def matches(path: str, patterns: Sequence[str]) -> bool:
     """As `exclude` and `include` mean it: names anywhere, or paths from the top."""
     name = path.rpartition("/")[2]
     for written in patterns:
-        pattern = unicodedata.normalize("NFC", written).removesuffix("/**").rstrip("/")
+        # Most authors' file systems know no letter case, but `[A-Z]` asks for one.
+        fold = str if "[" in written else str.lower
+        pattern = fold(unicodedata.normalize("NFC", written)).replace("\\", "/")
+        pattern = pattern.removesuffix("/**").rstrip("/")
         from_top = pattern.removeprefix(".").lstrip("/") if "/" in pattern[:2] else pattern
         forms = (from_top, from_top.replace("**/", ""))
-        if fnmatchcase(name, pattern) or any(fnmatchcase(path, form) for form in forms):
+        if fnmatchcase(fold(name), pattern) or any(fnmatchcase(fold(path), it) for it in forms):
             return True
     return False
 
@@ -102,4 +105,4 @@ def _is_inside(real: Path, root: Path, exclude: Sequence[str]) -> bool:
 def _is_ignored(path: str, exclude: Sequence[str]) -> bool:
     name = path.rpartition("/")[2]
     is_litter = name.startswith((".", "~$")) or name.endswith("~") or name in _LITTER
-    return is_litter or _matches(path, exclude)
+    return is_litter or matches(path, exclude)

@@ -5,11 +5,13 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 from .draft import digest
 from .model import Blank, Block
 
 _VALID = re.compile(r"(?!own-)[A-Za-z0-9_-]{1,64}")
+_NO_CODE = re.compile(r"(?:\s|#.*|\.\.\.|pass|raise NotImplementedError.*)*+")
 _ALIKE = 0.6
 _ALIKE_IN_PLACE = 0.25
 # A word that more items share than this says little, and following it would cost much.
@@ -35,11 +37,9 @@ class _Item:
         return set(re.findall(r"\w+", self.text))
 
 
-_KEYS: tuple[Callable[[_Item], Hashable], ...] = (
-    lambda item: item.cell_id,
-    lambda item: (item.kind, item.text, item.context),
-    lambda item: (item.kind, item.text),
-)
+_cell_id = attrgetter("cell_id")
+_text_in_context = attrgetter("kind", "text", "context")
+_text = attrgetter("kind", "text")
 
 
 def name_blocks(blocks: Sequence[Block], stored: Sequence[Sequence[Block]]) -> None:
@@ -62,10 +62,14 @@ def name_blanks(blanks: Sequence[Blank], stored: Sequence[Sequence[Blank]]) -> N
 
 def _ids(new: list[_Item], versions: list[list[_Item]]) -> list[str]:
     matches: dict[int, str] = {}
-    for key in _KEYS:
-        for old in versions:
+    # Any exercise may begin as `# YOUR CODE HERE`, so that text does not bring a deleted one back.
+    telling = versions[:1] + [
+        [item for item in old if not _NO_CODE.fullmatch(item.text)] for old in versions[1:]
+    ]
+    for key, among in ((_cell_id, versions), (_text_in_context, versions), (_text, telling)):
+        for old in among:
             _match_equal(new, old, matches, key)
-    _match_alike(new, versions, matches)
+    _match_alike(new, telling, matches)
     # A deleted item's id stays out of use, or its learners' work would turn up in another.
     taken = {item.id for old in versions for item in old}
     repeats: Counter[str] = Counter()

@@ -11,6 +11,7 @@ from .model import Block, Lesson
 
 _ALIKE = 0.5
 _ALIKE_WITH_SAME_TITLE = 0.25
+_ALIKE_WITH_NEW_TITLE = 0.8  # Next week's sheet has much of this week's text.
 _WORD = re.compile(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+")
 
 Phrases = frozenset[tuple[str, str]]
@@ -36,6 +37,8 @@ def trace(
     matcher = _Matcher(drafts, [lessons[0] for lessons in stored.values()])
     # Text counts for more than the path: inserting a chapter gives its name to another file.
     for lessons in (previous, older):
+        known = (each for each in lessons if _keeps_path_and_title(each, drafts))
+        matcher.match_in_place(known, at_least=_ALIKE_WITH_SAME_TITLE)
         matcher.match_in_place(lessons, at_least=_ALIKE)
         matcher.match_moved(each for each in lessons if stored[each.lineage][0].path not in unread)
     matcher.match_in_place([*previous, *older], at_least=0)
@@ -46,6 +49,12 @@ def trace(
         lineage = matcher.found.get(path) or next(name for name in unused if name not in stored)
         histories[path] = History(lineage, stored[lineage])
     return histories
+
+
+def _keeps_path_and_title(lesson: Lesson, drafts: Mapping[str, Draft]) -> bool:
+    """A title such as "Sheet 2", or the file's own name, goes with the path and says no more."""
+    is_telling = not re.search(r"\d", lesson.title) and not lesson.path.endswith(lesson.title)
+    return is_telling and lesson.path in drafts and drafts[lesson.path].title == lesson.title
 
 
 class _Matcher:
@@ -76,7 +85,7 @@ class _Matcher:
             for path in paths:
                 score = self._likeness(self._new[path], phrases)
                 same_title = self._drafts[path].title == lesson.title
-                if score >= (_ALIKE_WITH_SAME_TITLE if same_title else _ALIKE):
+                if score >= (_ALIKE_WITH_SAME_TITLE if same_title else _ALIKE_WITH_NEW_TITLE):
                     scored.append((-score, rank, path, lesson.lineage))
         for *_, path, lineage in sorted(scored):
             if self._is_open(path, lineage):

@@ -18,15 +18,16 @@ _BOUNDARY = re.compile(
     re.I | re.S,
 )
 _LIKE_A_BOUNDARY = re.compile(r"\s*#*\s*(BEGIN|END)\b", re.I)
-_IGNORED_CELL = re.compile(r"#+\s*ignore", re.I)
+_IGNORED_CELL = re.compile(r"##\s*ignore\s*##|#\s*ignore", re.I)
 _IGNORED_REGION = re.compile(
     r"^[ \t]*#\s*BEGIN\s*IGNORE.*?#\s*END\s*IGNORE.*?$\n?", re.I | re.M | re.S
 )
 _PLUGIN = re.compile(r"^.*#\s*BEGIN\s*PLUGIN(?s:.*?)(?:#\s*END\s*PLUGIN.*$\n?|\Z)", re.I | re.M)
 _IGNORED_LINE = re.compile(r"^.*# ?(IGNORE|SEED)[ \t]*$\n?", re.M)
+_SOLUTION_MARK = re.compile(r"#\s*(?:(?i:solution(\s+no\s+prompt)?\s*$)|SOLUTION)")
 _SEED = re.compile(r"# ?SEED[ \t]*$", re.M)
 _TEST_CONFIG = re.compile(r"\A.*#\s*BEGIN\s*TEST\s*CONFIG(?s:(.*?))#\s*END\s*TEST\s*CONFIG.*", re.I)
-_HIDDEN = re.compile(r"\A\s*#.*\bhidden\b|^\s*hidden\s*:(?!\s*(false|no|off)\b)", re.I | re.M)
+_HIDDEN = re.compile(r"\A\s*#.*hidden|^[ \t]*hidden\s*:(?!\s*(false|no|off)\b)", re.I | re.M)
 _FAILURE_MESSAGE = re.compile(r"^failure_message: *[\"']?(.*?)[\"']? *$", re.M)
 _NUMPY_SCALAR = re.compile(r"\Anp\.(?:\w+\((.*)\)|(True|False)_)\Z")
 _SOLUTION_TAG = "otter-assign-solution-cell"
@@ -101,8 +102,8 @@ def _unfenced(cell: Cell) -> Iterator[Cell]:
 def _boundary(cell: Cell) -> tuple[str, str] | None:
     """BEGIN or END and the region's kind; both are empty for the assignment's settings."""
     found = _BOUNDARY.fullmatch(cell.source)
-    # A marker may have been left as a text cell, where "# Begin question 2" is just a heading.
-    if not found or not (cell.type == "raw" or (cell.type == "markdown" and _shouts(cell))):
+    # A marker may have been left as text or code, where "# Begin question 2" is just a heading.
+    if not found or not (cell.type == "raw" or _shouts(cell)):
         return None
     return (found[1] or found[3] or "").upper(), (found[2] or found[4] or "").upper()
 
@@ -121,18 +122,26 @@ def _without_ignored(cell: Cell) -> Cell:
     if cell.type == "code":
         if re.search(r"^[ \t]*# ?SOLUTION[ \t]*$", source, re.M):
             raise Inseparable("# SOLUTION stands on a line without code", cell.line)
-        source = re.sub(
-            r"(?<=[^\s#])[ \t]*# *solution[ \t]*$", " # SOLUTION", source, flags=re.I | re.M
-        )
+        source = "\n".join(map(_plainly_marked, source.split("\n")))
     return replace(cell, source=source)
+
+
+def _plainly_marked(line: str) -> str:
+    """otter takes its mark with any words after it, and authors type it in small letters too."""
+    found = _SOLUTION_MARK.search(line)
+    if not found or not (code := line[: found.start()].rstrip()).strip("# \t"):
+        return line
+    if code.lstrip().startswith("#"):
+        return ""
+    return f"{code} # SOLUTION{' NO PROMPT' if found[1] else ''}"
 
 
 def _solution(cells: list[Cell], *, whole: bool = True) -> list[Cell]:
     """Text goes, and code keeps what is not marked. With no marks, all of it is the answer."""
     kept = [cell for cell in cells if cell.type == "code" or "otter-include" in cell.tags]
-    if len(kept) < len(cells):
-        return kept or [Cell("markdown", answers.TEXT_STUB, cells[0].line)]
-    if not whole or any(answers.has_markers(cell.source) for cell in cells):
+    if cells and not kept:
+        return [Cell("markdown", answers.TEXT_STUB, cells[0].line)]
+    if not whole or any(answers.has_markers(cell.source) for cell in kept):
         return kept
     return [
         replace(cell, source=f"# BEGIN SOLUTION\n{cell.source}\n# END SOLUTION")

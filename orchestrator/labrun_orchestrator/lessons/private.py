@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from ..errors import N_
-from .folder import matches_within, steps_to
+from .folder import matches, steps_to
 from .model import Problem
 from .names import Words, names_solution, names_teaching_material, topic_of, words_in
+from .twins import CODE
 
 HOW_TO_INCLUDE = N_("To publish what only looks private, name it under `include` in course.yaml.")
+NOTE_IN_ANOTHER_FORM = "a note for instructors is read only as ::: instructor"
 
 _GRADERS = N_("It is a grader's: it holds solutions, marks or students' work.")
 _SOLUTION = N_("It is named as a solution or an answer key.")
@@ -29,7 +31,6 @@ _IN_NBGRADERS_ROOT = re.compile(
 )
 _HANDED_IN = re.compile(r"(submitted|submissions|abgaben)/")
 _DOCUMENT = re.compile(r".*\.(md|ipynb|[rq]md|rst|txt|tex|pdf|html?|docx?|pptx?|od[tp]|zip)")
-_SCRIPT = re.compile(r".*\.(py|r|sh|sql|jl|m|c|cpp|java|js)")
 
 
 def find_private(
@@ -61,11 +62,14 @@ def find_private(
 
     private = {}
     for file in files:
-        if not matches_within(file, include):
-            for step in _steps(file):
-                if reason := reasons[step]:
-                    private[file] = withheld(step, reason)
-                    break
+        steps = _steps(file)
+        # Including a folder answers for its name, and not for the names within it.
+        included = [matches(step.rstrip("/"), include) for step in steps]
+        for depth, step in enumerate(steps):
+            reason = reasons[step]
+            if reason and (reason == _OWN_SETTINGS or not any(included[depth:])):
+                private[file] = withheld(step, reason)
+                break
     return private
 
 
@@ -85,7 +89,7 @@ def _by_name(name: str, topics: Collection[Words]) -> str | None:
     words = _words(name)
     is_text = name.endswith("/") or bool(_DOCUMENT.fullmatch(name.lower()))
     # teacher.py is a module, and loops_teacher.py is not.
-    is_code = bool(_SCRIPT.fullmatch(name.lower())) and len(words) > 1
+    is_code = name.lower().endswith(CODE) and len(words) > 1
     is_data = not (is_text or is_code)
     if names_solution(words, topics, is_data=is_data):
         return _SOLUTION

@@ -13,9 +13,9 @@ from .fences import PYTHON, SHELLS, Fence, tags_in
 from .limits import Inseparable
 from .markup import first_line
 from .model import Block, Heading
-from .names import is_for_instructors
+from .names import is_for_instructors, is_instructors_title
 from .passage import Passage
-from .private import instructors_note
+from .private import NOTE_IN_ANOTHER_FORM, instructors_note
 from .sanitise import OURS
 from .tables import take_blanks
 from .tags import Attributes, rewrite_tags, start_tag
@@ -23,7 +23,9 @@ from .text import string_at
 
 _HEADING_ID = re.compile(r"\{\s*#([\w:.-]+)[^{}]*\}$")
 _HTML_TITLE = re.compile(r"<h1\b[^<>]*>(.{1,1000}?)</h1>", re.I | re.S)
-_CLASSES = re.compile(r"""<\w+[^<>]*\sclass=["']([^"'<>]*)""")
+_CLASSES = re.compile(r"""<\w+[^<>]*\sclass=["']?([^"'<>=]*)""")
+_SPAN_CLASS = re.compile(r"\]\{\.([\w-]+)")
+_SUMMARY = re.compile(r"<summary>(?:\s*<\w+>)?([^<]*)")
 _COMMENT = re.compile(r"(`++)[^`]*\1|<!--.*?(?:-->|\Z)", re.S)
 
 
@@ -83,8 +85,10 @@ def _refuse_marked_prose(passage: Passage, token: Token) -> None:
     if answers.has_markers(token.content, prose=not is_code):
         raise Inseparable("a marker stands in the prose", line)
     html = "".join(t.content for t in token.children or [token] if t.type.startswith("html"))
-    if is_for_instructors(*" ".join(_CLASSES.findall(html)).split()):
-        raise Inseparable("a note for instructors is in HTML; write it as ::: instructor", line)
+    classes = " ".join(_CLASSES.findall(html) + _SPAN_CLASS.findall(token.content)).split()
+    summaries = _SUMMARY.findall(token.content) if "<summary" in html else []
+    if is_for_instructors(*classes) or any(map(is_instructors_title, summaries)):
+        raise Inseparable(NOTE_IN_ANOTHER_FORM, line)
 
 
 def _without_removed_cells(passage: Passage) -> list[Token]:
@@ -117,6 +121,8 @@ def _fence(
     start, end = token.map or (0, 0)
     line = passage.file_line(start)
     passage.replace(start, end, "")
+    if fence.name == "otter" and "BEGIN" in fence.body:
+        raise Inseparable("otter's markers are read only in a notebook", line)
     if fence.name in ("solution", "check"):
         add = draft.add_solution if fence.name == "solution" else draft.add_check
         add(_unfenced(fence.body).strip("\n"), line)

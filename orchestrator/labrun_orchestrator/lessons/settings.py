@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from .limits import Unreadable
 from .model import Visibility
-from .text import load_yaml, storable, string_at
+from .text import ascii_in, load_yaml, storable, string_at
 
 _KEYS = ("title", "language", "lang", "exclude", "include", "visibility", "workdir")
 _RESTRICTING = ("exclude", "visibility")
 _RESTRICTS = re.compile(
-    rb"""^[^\w#\n]*(exclude["']?\s*[:=]|visibility\W++(?!public))""", re.I | re.M
+    r"""(^|[{,])[^\w#\n{,]*(exclude["']?\s*[:=]|visibility\W++(?!public))""", re.I | re.M
 )
 _NEAR_MISS = re.compile(
     r"\W*_?(courses?|kurs|labrun|课程)(\W.*)?\.(ya?ml|yam|ymal|json|toml|txt)(\.txt)?|course", re.I
@@ -31,7 +31,7 @@ class Settings:
 
 
 def is_settings(name: str) -> bool:
-    return name.lower() in ("course.yaml", "course.yml")
+    return name.strip().lower() in ("course.yaml", "course.yml")
 
 
 def is_near_miss(name: str) -> bool:
@@ -41,7 +41,7 @@ def is_near_miss(name: str) -> bool:
 
 def restricts(content: bytes) -> bool:
     """Whether a file that is not read as the settings asks to keep something from the public."""
-    return bool(_RESTRICTS.search(content))
+    return bool(_RESTRICTS.search(ascii_in(content)))
 
 
 def read_settings(text: str) -> Settings:
@@ -67,9 +67,9 @@ def read_settings(text: str) -> Settings:
         elif not all(isinstance(item, str) for item in values):
             raise Unreadable(f"`{key}` must be text.", line(key))
         elif key == "exclude":
-            settings.exclude = [pattern for pattern in values if pattern]
+            settings.exclude = _patterns(values)
         elif key == "include":
-            settings.include = [pattern for pattern in values if pattern]
+            settings.include = _patterns(values)
         elif key == "visibility":
             if value not in ("public", "accounts"):
                 raise Unreadable("`visibility` must be `public` or `accounts`.", line(key))
@@ -81,6 +81,12 @@ def read_settings(text: str) -> Settings:
             if value and not settings.language:
                 settings.warnings.append((line(key), "Give the language as a code, such as `de`."))
     return settings
+
+
+def _patterns(values: list[str]) -> list[str]:
+    """`exclude: a, b` is one text to YAML, and may be meant as two."""
+    pieces = [piece.strip() for value in values if "," in value for piece in value.split(",")]
+    return [pattern for pattern in values + pieces if pattern]
 
 
 def language_tag(text: str) -> str | None:

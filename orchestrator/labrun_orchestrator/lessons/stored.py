@@ -65,11 +65,11 @@ def _without_notes(page: str, source: str) -> tuple[str, str]:
             kept.append(line)
             continue
         start = _words("\n".join(lines))[:_FIRST_WORDS]
-        fold = next((each for each in _folds(page) if _begins_with(each, start)), None)
-        if fold is None and _PLAIN_FOLD not in page:
+        fold, *rivals = [each for each in _folds(page) if _begins_with(each, start)] or [""]
+        if not fold and _PLAIN_FOLD not in page:
             kept.append(line)  # The author's own bold word.
             continue
-        if fold is None or "\0block " in fold or "\0blank " in fold:
+        if not fold or rivals or "\0block " in fold or "\0blank " in fold:
             raise Inseparable(f"it was stored with a note for instructors. {_UPLOAD_AGAIN}")
         page = page.replace(fold, "", 1)
         unmet = _words(fold)

@@ -22,6 +22,11 @@ def decode(data: bytes) -> str:
         raise Unreadable("The file is not UTF-8 text. Save it as UTF-8.", line) from None
 
 
+def ascii_in(data: bytes) -> str:
+    """Enough to find a marker or a setting's name, whatever the file's encoding."""
+    return tidy(data.replace(b"\0", b"").decode("ascii", "ignore"))
+
+
 def tidy(text: str) -> str:
     return storable(text.replace("\r\n", "\n").replace("\r", "\n"))
 

@@ -7,25 +7,37 @@ from pathlib import Path
 
 from ..errors import N_
 from . import limits
+from .answers import has_markers
 from .draft import Draft
 from .links import lesson_path
-from .text import string_at
+from .names import is_for_instructors
+from .text import ascii_in, string_at
 
-_BACKUP = re.compile(r"\.(md|ipynb)([.~#_-](bak|orig|old|save|swp|tmp|backup|txt|\d+)?)+$", re.I)
-_JUPYTEXT = re.compile(rb"^#? *(jupytext|jupyter):\s*$", re.M)
-_ANSWERS = re.compile(
-    rb"^[ \t]*#+ *BEGIN (SOLUTION|HIDDEN|QUESTION)|^[ \t]*+[^\s#].*# ?SOLUTION( NO PROMPT)?\s*$",
-    re.M,
+_BACKUP = re.compile(
+    r"\.(md|ipynb)([.~#_-](bak|orig|old|save|swp|tmp|backup|txt|json|\d+)?)+$", re.I
 )
+_JUPYTEXT = re.compile(rb"^#? *(jupytext|jupyter):\s*$", re.M)
+_DIV = re.compile(r"^:::+(.*)", re.M)
 _CELL_MARKER = re.compile(rb"^# (%%|\+|In\[)", re.M)
 _TEXT_NOTEBOOKS = (".rmd", ".qmd", ".myst", ".mystnb", ".mnb", ".markdown")
-EXPORTS = (".html", ".pdf", ".tex")
-SCRIPTS = (".py", ".r", *_TEXT_NOTEBOOKS)
+_EXPORTS = (".html", ".pdf", ".tex")
+_EXPORTS_ADDITIONS = re.compile(r"(\.slides|\.nbconvert|\.ipynb| \(\d+\))+$")
+CODE = (".py", ".r", ".sh", ".sql", ".jl", ".m", ".c", ".cpp", ".java", ".js")
+SCRIPTS = (*CODE, *_TEXT_NOTEBOOKS)
 TWIN = N_("It is a lesson in another form, or holds solution markers.")
 
 
 def holds_answers(script: bytes) -> bool:
-    return bool(_ANSWERS.search(script))
+    text = ascii_in(script)
+    return has_markers(text) or is_for_instructors(*_DIV.findall(text))
+
+
+def is_export(file: str, paths: Collection[str]) -> bool:
+    """Whether it is a lesson's HTML, PDF or TeX, also a folder down. `paths` are case-folded."""
+    path, ending = posixpath.splitext(file.casefold())
+    folder, name = posixpath.split(_EXPORTS_ADDITIONS.sub("", path))
+    places = (posixpath.join(each, name) for each in (folder, posixpath.dirname(folder)))
+    return ending in _EXPORTS and any(place in paths for place in places)
 
 
 def find_twins(
@@ -35,6 +47,7 @@ def find_twins(
     real = {files[source] for source in sources}
     paths = {lesson_path(source) for source in sources}
     names = {posixpath.basename(path) for path in paths}
+    abridged = {p.casefold() for p in paths if p not in drafts or drafts[p].is_abridged}
     paired = {
         posixpath.basename(path)
         for path, draft in drafts.items()
@@ -46,11 +59,9 @@ def find_twins(
         name, ending = posixpath.basename(path), ending.lower()
         if files[file] in real or _BACKUP.search(file):
             return True
-        if ending in EXPORTS:
-            return path in paths and (path not in drafts or drafts[path].is_abridged)
         if ending not in SCRIPTS:
-            return False
-        if name in (names if ending in _TEXT_NOTEBOOKS else paired):
+            return is_export(file, abridged)
+        if (ending in _TEXT_NOTEBOOKS and name in names) or (ending == ".py" and name in paired):
             return True
         try:
             with files[file].open("rb") as stream:

@@ -34,11 +34,11 @@ class Outbox:
 
     def add(
         self, session: Session, to: str, language: str, subject: str, body: str, **values: object
-    ) -> None:
+    ) -> OutgoingMail:
         subject, body = translate(language, subject), translate(language, body, **values)
-        session.add(
-            OutgoingMail(recipient=to, subject=subject, body=body, next_attempt_at=time.time())
-        )
+        mail = OutgoingMail(recipient=to, subject=subject, body=body, next_attempt_at=time.time())
+        session.add(mail)
+        return mail
 
     def claim(self, most: int) -> list[OutgoingMail]:
         """Mails that are due, and that no other process gets."""
@@ -59,7 +59,8 @@ class Outbox:
             log.error("mail not sent; see Mail in the console", attempt=attempts, error=error)
             pause = min(FIRST_PAUSE * 2**mail.attempts, LONGEST_PAUSE)
             then = _GIVEN_UP if failure.permanent else {"next_attempt_at": time.time() + pause}
-            this = update(OutgoingMail).filter_by(id=mail.id)
+            not_given_up = OutgoingMail.next_attempt_at.is_not(None)
+            this = update(OutgoingMail).filter_by(id=mail.id).where(not_given_up)
             self._database.change(this.values(attempts=attempts, error=error, **then))
         else:
             self._database.change(delete(OutgoingMail).filter_by(id=mail.id))

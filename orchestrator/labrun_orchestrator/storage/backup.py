@@ -21,6 +21,7 @@ from typing import IO
 
 from labrun_lab.channels import Declined
 from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.labs.labs import discard
@@ -34,6 +35,10 @@ INCOMPLETE = ".incomplete.zip"
 _PARTIAL = ".labrun-partial-"
 
 Progress = Callable[[str], None]
+
+
+def cause_of(failure: Exception) -> str:
+    return str(failure.orig if isinstance(failure, OperationalError) else failure)
 
 
 def home_entry(home_id: str) -> str:
@@ -87,7 +92,9 @@ def back_up(core: Core, stream: IO[bytes], progress: Progress) -> list[str]:
             try:
                 asyncio.run(_export(core, archive, home))
             except Declined as declined:
-                if _has_been_deleted(core, home):
+                # One that was set aside because it is lost would spoil every backup for a week.
+                is_given_up = home.delete_at is not None and str(declined) == "home_missing"
+                if is_given_up or _has_been_deleted(core, home):
                     _record_deletion(copy, home)
                 else:
                     gaps.append(

@@ -38,6 +38,7 @@ def copy_database(source: Connection, target: Connection) -> None:
     # A spare's home is forgotten, not deleted: it may be a learner's when the copy is used.
     spares = select(t.Lab.id).filter_by(account_id=None)
     target.execute(update(t.Home).where(t.Home.lab_id.in_(spares)).values(delete_at=0))
+    target.execute(delete(t.LabEvent).where(t.LabEvent.lab_id.in_(spares)))
     target.execute(delete(t.Lab).filter_by(account_id=None))
     target.execute(delete(t.Home).where(t.Home.delete_at < time.time()))
 

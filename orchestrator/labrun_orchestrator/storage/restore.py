@@ -29,6 +29,8 @@ class Restored:
     accounts: int
     without_home: list[str]
     """The addresses of those with a home that neither the backup nor a host has."""
+    protected: list[str]
+    """The courses from which something private has now been withheld."""
 
 
 def restore(
@@ -46,7 +48,7 @@ def restore(
             with copy.read() as session:
                 schema.refuse_unknown(schema.revision(session.connection()), "The backup")
             schema.migrate(copy)
-            protect_stored_versions(copy)
+            protected = sorted({version.course for version, _ in protect_stored_versions(copy)})
             with copy.write() as session:
                 copying.stop_everything(session.connection())
                 needed = asyncio.run(_assign_hosts(core, session, hosts))
@@ -66,7 +68,7 @@ def restore(
                 with archive.open(backup.home_entry(home.id)) as entry:
                     asyncio.run(_send(core, needed[home], home.id, entry))
             progress("the database")
-            return Restored(_take_over(core.database, copy), without_home)
+            return Restored(_take_over(core.database, copy), without_home, protected)
     except (zipfile.BadZipFile, zlib.error, KeyError) as error:
         raise SetupError(f"That is not a whole labrun backup ({error}). Try another.") from None
     except Declined as declined:
@@ -119,6 +121,7 @@ def _take_over(database: Database, copy: Database) -> int:
         _require_empty(session)
         target = session.connection()
         tables = copying.copied_tables(source, target)
+        own_address = session.scalar(select(t.Option.value).filter_by(name="web"))
         for table in reversed(tables):
             if table.name not in _MERGED:
                 target.execute(delete(table))
@@ -126,4 +129,5 @@ def _take_over(database: Database, copy: Database) -> int:
             if table.name != "hosts":
                 copying.copy_rows(source, target, table)
         session.execute(delete(t.Token))
+        session.merge(t.Option(name="web", value=own_address or {}))
         return len(session.scalars(select(t.Account.id)).all())

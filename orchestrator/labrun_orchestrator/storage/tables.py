@@ -318,6 +318,7 @@ class OutgoingMail(Table):
     __tablename__ = "outbox"
     id: Mapped[Id]
     recipient: Mapped[str] = mapped_column(index=True)
+    asked_by: Mapped[str | None]  # The account that wants the recipient's address for its own.
     subject: Mapped[str]
     body: Mapped[str]
     attempts: Mapped[int] = mapped_column(default=0)

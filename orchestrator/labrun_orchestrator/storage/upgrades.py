@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import structlog
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, delete, insert, select, text
 from sqlalchemy.exc import OperationalError
 
 from labrun_orchestrator import installation
@@ -17,7 +17,7 @@ from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.settings import DAY
 from labrun_orchestrator.storage import copying, schema
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Table
+from labrun_orchestrator.storage.tables import Account, Table
 
 KEEP_COPIES = 3
 KEEP_COPIES_FOR = 30 * DAY
@@ -44,7 +44,10 @@ def upgrade(database: Database, data_dir: Path) -> Path | None:
 
 
 def downgrade(database: Database, data_dir: Path, copy: Path) -> Path:
-    """Replaces the database by a copy, and gives the copy that it has kept of it in turn."""
+    """Replaces the database by a copy, and gives the copy that it has kept of it in turn.
+
+    Homes are files, which do not go back. So which home is whose stays as it is now.
+    """
     with (
         copying.sqlite_file(copy) as earlier,
         earlier.snapshot() as source,
@@ -55,6 +58,8 @@ def downgrade(database: Database, data_dir: Path, copy: Path) -> Path:
         for table in reversed(copying.tables_in(connection, _OUR_TABLES)):
             table.drop(connection)
         copying.copy_database(source, connection)
+        with copying.sqlite_file(kept) as later, later.snapshot() as present:
+            _take_labs_from(present, connection)
         copying.stop_everything(connection)
     return kept
 
@@ -77,6 +82,27 @@ def remove_old_copies(data_dir: Path) -> None:
     for position, copy in enumerate(newest_first):
         if position >= KEEP_COPIES or time.time() - copy.stat().st_mtime > KEEP_COPIES_FOR:
             copy.unlink()
+
+
+def _take_labs_from(present: Connection, target: Connection) -> None:
+    """The homes of accounts that `target` does not have are left on their hosts, with no owner."""
+    names = ("hosts", "homes", "labs", "lab_events")
+    earlier = copying.tables_in(target, names)
+    for table in reversed(earlier):
+        target.execute(delete(table))
+    rows = {
+        table.name: present.execute(select(table)).mappings().all()
+        for table in copying.tables_in(present, names[:-1])
+    }
+    accounts = set(target.scalars(select(Account.id)))
+    ownerless = {lab["id"] for lab in rows["labs"] if lab["account_id"] not in accounts}
+    for table in earlier:
+        for row in rows.get(table.name, []):
+            if row.get("lab_id", row["id"]) not in ownerless:
+                # A column that has gone since is empty, or zero.
+                gone = {c.name: None if c.nullable else c.type.python_type() for c in table.c}
+                values = {name: row.get(name, gone[name]) for name in gone}
+                target.execute(insert(table), values)
 
 
 def _name(revision: str | None) -> str:

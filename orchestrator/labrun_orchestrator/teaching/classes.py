@@ -179,6 +179,8 @@ class Classes:
 
     def warm_at(self, classroom: Classroom, moment: float | None) -> None:
         """`moment` is when the lesson begins. The labs start a few minutes before it."""
+        if moment is not None:
+            self._require_published(classroom)
         # A form's time has no seconds, so the present minute is not past.
         if moment is not None and moment < time.time() - 60:
             raise Refusal("time_past", N_("That time is in the past, so nothing was changed."))
