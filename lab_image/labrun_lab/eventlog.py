@@ -78,16 +78,16 @@ class EventLog:
     def size_of(self, events: list[Event]) -> int:
         return sum(self._sizes.get(event["n"], 0) for event in events)
 
+    async def next_after(self, number: int) -> list[Event]:
+        """All events after `number`, as soon as there is one. Empty once the log has ended."""
+        while not (events := self.since(number)) and not self.ended:
+            await self._wait_for_change()
+        return events
+
     async def follow(self, number: int) -> AsyncIterator[list[Event]]:
-        """The events after `number`, all that have come at each asking, until the log ends."""
-        while True:
-            if events := self.since(number):
-                number = events[-1]["n"]
-                yield events
-            elif self.ended:
-                return
-            else:
-                await self._wait_for_change()
+        while events := await self.next_after(number):
+            number = events[-1]["n"]
+            yield events
 
     async def wait_for_end(self) -> None:
         while not self.ended:

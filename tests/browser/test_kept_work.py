@@ -104,6 +104,20 @@ def test_what_is_typed_into_a_block_that_a_publish_has_removed_is_kept(site, tab
     expect(page.locator(".source")).to_have_text(["typed = 'too late'", "stays = 'after the end'"])
 
 
+def test_an_outdated_tab_does_not_set_aside_what_a_newer_one_is_writing(
+    site, tabs, learner, author
+):
+    author.publish(cell("stays = 1"))
+    outdated = tabs.lesson(site.url, author.lesson, learner)
+    author.publish(cell("stays = 1") + cell("total = ..."))
+    newer = tabs.lesson(site.url, author.lesson, learner)
+    expect(outdated.locator("#ui-banners")).to_contain_text("has changed", timeout=30_000)
+    write(block(newer, 2), "total = 3")
+    write(block(newer, 1), "stays = 2")
+    expect(code(outdated, 1)).to_have_text("stays = 2")
+    expect(outdated.locator("#ui-set-aside")).to_be_hidden()
+
+
 def test_restoring_the_original_asks_and_leaves_an_own_cell_in_place(page):
     write(block(page, 1), "base = 1")
     choose(block(page, 1), "add-code")
@@ -133,6 +147,8 @@ def test_keys_typed_while_the_terminal_is_away_arrive(page):
     expect(page.locator("#ui-lab-state")).to_have_text("Lab stopped")
     page.locator(".xterm").click()
     page.keyboard.type("echo $((7 * 8))\n")
+    expect(terminal(page)).to_contain_text("$ echo $((7 * 8))")
+    page.keyboard.press("Enter")
     expect(terminal(page)).to_contain_text("56")
 
 

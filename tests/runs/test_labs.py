@@ -124,6 +124,9 @@ def test_a_learner_is_told_of_an_administrators_reset(site, learner, regular):
     for person, left in ((regular, [notice]), (learner, [])):
         person.ok("DELETE", f"/api/lab/notices/{notice['id']}")
         assert notices(learner) == left
+    for action, words in (("restore", "brought back your files"), ("delete", "deleted your lab")):
+        site.labrun("lab", action, learner.email, *["--yes"] * (action == "delete"))
+        assert words in notices(learner)[-1]["text"]
 
 
 def test_a_lesson_whose_variables_made_room_says_so_until_it_has_new_ones(learner, author):

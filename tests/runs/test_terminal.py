@@ -68,7 +68,7 @@ def test_the_terminal_has_the_size_of_the_page_in_use(learner):
         eventually(lambda: learner.sh("stty size") == "50 120\n")
 
 
-def test_keys_typed_before_the_terminal_is_there_arrive(learner):
+def test_keys_typed_into_a_stopped_lab_arrive_and_wait_for_enter(learner):
     learner.sh("true")
     learner.stop_lab()
     with learner.socket() as socket:
@@ -76,4 +76,6 @@ def test_keys_typed_before_the_terminal_is_there_arrive(learner):
         page.type("echo $((6 ")
         page.type("* 7))\n")
         learner.ok("POST", "/api/lab/start")
-        assert page.shows("42")
+        page.shows("7))")
+        page.type("twice\n")
+        assert page.shows("42 twice")

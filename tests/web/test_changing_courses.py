@@ -89,12 +89,11 @@ def test_take_it_home_has_answers_work_without_a_place_and_unpublished_lessons(
 
 
 def test_naming_an_unpublished_lesson_in_a_save_does_not_bring_it_home(site, learner, author):
-    version = author.publish(cell("1"))
-    (author.folder / "exam.md").write_text("# Exam\n\nTHE QUESTIONS\n")
-    site.core().library.add(author.folder, publish=False)
+    version = author.publish(cell("1"), {"exam.md": "# Exam\n\nTHE QUESTIONS\n"})
+    author.publish(files={"exam.md": None})
     learner.save("own-a", "code", "mine", f"{author.name}/exam", version=version)
-    learner.save("own-a", "code", "mine", "../../elsewhere", version=version)
+    invented = {"lesson": "../../elsewhere", "key": "own-a", "kind": "code", "text": "mine"}
+    assert learner.put("/api/work", json=invented | {"version": version}).status_code == 404
     files = taken_home(learner)
     assert b"mine" in (exam := files[f"lessons/{author.name}/exam.ipynb"])
     assert b"THE QUESTIONS" not in exam + learner.get(f"/lessons/{author.name}/exam").content
-    assert not [name for name in files if ".." in name]

@@ -25,6 +25,13 @@ def test_an_exercise_counts_once_its_placeholders_are_gone(learner, author):
         assert learner.result(run, author.lesson)["result"]["judgement"] == judgement
 
 
+def test_an_exercise_may_be_solved_by_indentation_alone(learner, author):
+    author.publish(cell("for n in 1, 2:\n    pass\n    print(n)\n# Print only the last."))
+    (block,) = learner.blocks(author.lesson)
+    learner.run_block(block, author.lesson, block["source"].replace("    print", "print"))
+    assert done(learner, author) == 1
+
+
 def test_a_check_that_could_not_run_is_no_pass(learner, author):
     author.publish(cell("x = 1") + "```{check}\nassert x == 2\n```\n")
     (block,) = learner.blocks(author.lesson)
@@ -45,8 +52,8 @@ def test_a_block_that_is_meant_to_fail_must_fail_for_its_own_reason(learner, aut
 
 
 def test_a_saved_error_says_which_failure_is_meant(learner, author):
-    error = {"output_type": "error", "ename": "TypeError", "evalue": "", "traceback": []}
-    code = {"cell_type": "code", "metadata": {}, "execution_count": 1, "source": "1 + word"}
+    error = {"output_type": "error", "ename": "IOError", "evalue": "", "traceback": []}
+    code = {"cell_type": "code", "metadata": {}, "execution_count": 1, "source": "open(word)"}
     notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}}
     author.publish(
         files={"a.ipynb": json.dumps(notebook | {"cells": [code | {"outputs": [error]}]})}
@@ -54,7 +61,7 @@ def test_a_saved_error_says_which_failure_is_meant(learner, author):
     (block,) = learner.blocks(author.lesson)
     learner.run_block(block, author.lesson)
     assert done(learner, author) == 0
-    learner.run_block(block, author.lesson, "1 + 'word'")
+    learner.run_block(block, author.lesson, "open('word')")
     assert done(learner, author) == 1
 
 

@@ -24,6 +24,8 @@ Prepare = Callable[[Run, list[Event]], T]
 
 _LOOK_AGAIN = 2
 _START_SECONDS = 60
+_LITTLE = 4096
+"""Bytes of output that are shown whatever their account has used."""
 _SECONDS_PER_BATCH = 0.0005
 _SECONDS_PER_BYTE = 1e-8
 """What passing a batch on costs the event loop, roughly."""
@@ -43,7 +45,9 @@ async def stored_events(site: Site, run: Run, prepare: Prepare[T], after: int = 
         whole = run if is_whole(run) else site.core.runs.get(run.account_id, run.id)
         return prepare(run, [each for each in transcript.unpack(whole.events) if each["n"] > after])
 
-    return await site.outputs.spend(run.account_id, (prepare, run.id, after), work)
+    is_little = is_whole(run) and transcript.is_shorter(run.events, _LITTLE)
+    key = (prepare, run.id, after)
+    return await site.outputs.spend(run.account_id, key, work, is_little=is_little)
 
 
 async def follow_run(
@@ -81,25 +85,26 @@ async def _live_events(
         events = from_json(batch)
         return events[-1]["n"], prepare(run, events)
 
-    async def may_go_on() -> bool:
-        while not site.outputs.allows_live_output(run.account_id):
-            if ("run", run.id) in await listener.wait(0.25):
-                return False
-        return True
-
-    if not await may_go_on():
-        return
     lab = await run_in_threadpool(site.core.labs.status, run.account_id)
     watching = site.core.gateway.open(lab.address, "watch", lab=lab.id, run=run.id, after=after)
     async with watching as stream:
-        async for batch in stream:
-            site.outputs.charge(run.account_id, _SECONDS_PER_BATCH + len(batch) * _SECONDS_PER_BYTE)
-            yield await site.outputs.spend(
-                run.account_id, (prepare, run.id, batch), partial(work, batch)
-            )
-            if not await may_go_on():
+        while True:
+            for _ in range(4):
+                if is_allowed := site.outputs.allows_live_output(run.account_id):
+                    break
+                if ("run", run.id) in await listener.wait(0.25):
+                    return
+            # A line or a prompt still gets through, once a second.
+            await stream.send(b"" if is_allowed else b"%d" % _LITTLE)
+            if (batch := await stream.receive()) is None:
                 return
-            await stream.send(b"")
+            if batch != b"[]":
+                cost = _SECONDS_PER_BATCH + len(batch) * _SECONDS_PER_BYTE
+                site.outputs.charge(run.account_id, cost)
+                key, prepared = (prepare, run.id, batch), partial(work, batch)
+                yield await site.outputs.spend(
+                    run.account_id, key, prepared, is_little=len(batch) < 2 * _LITTLE
+                )
 
 
 async def running_lab(site: Site, account_id: str, *, start: bool = True) -> LabStatus:

@@ -43,23 +43,35 @@ class OutputBudget:
     def charge(self, account_id: str, seconds: float) -> None:
         self._debts[account_id] = self._debt(account_id) + seconds
 
-    async def spend(self, account_id: str, key: object, work: Callable[[], T]) -> T:
-        """Does `work` in a thread. Calls that wait together with the same `key` share a result."""
+    async def spend(
+        self, account_id: str, key: object, work: Callable[[], T], *, is_little: bool = False
+    ) -> T:
+        """Does `work` in a thread. Calls that wait together with the same `key` share a result.
 
-        def timed() -> tuple[T, float]:
-            began = time.thread_time()
-            return work(), time.thread_time() - began
-
+        Work that `is_little` is charged too, but waits for nothing.
+        """
+        if is_little:
+            return await self._charged(account_id, work, None)
         line = self._lines.setdefault(account_id, _Line())
         async with line.lock:
             if line.key != key:
                 while self._debt(account_id) > _ALLOWANCE:
                     await asyncio.sleep(2 * _SETTLE_SECONDS)
-                line.result, seconds = await anyio.to_thread.run_sync(timed, limiter=self._threads)
+                line.result = await self._charged(account_id, work, self._threads)
                 line.key = key
-                self.charge(account_id, seconds)
             result: T = line.result
             return result
+
+    async def _charged(
+        self, account_id: str, work: Callable[[], T], threads: anyio.CapacityLimiter | None
+    ) -> T:
+        def timed() -> tuple[T, float]:
+            began = time.thread_time()
+            return work(), time.thread_time() - began
+
+        result, seconds = await anyio.to_thread.run_sync(timed, limiter=threads)
+        self.charge(account_id, seconds)
+        return result
 
     def _debt(self, account_id: str) -> float:
         if (elapsed := time.monotonic() - self._settled_at) > _SETTLE_SECONDS:

@@ -215,4 +215,4 @@ class Page:
     async def _results(self, runs: list[Run]) -> list[str]:
         work = partial(page_messages.result_messages, self._core, self._lesson, self._reader, runs)
         key = (self._reader.language, *(run.id for run in runs))
-        return await self._site.outputs.spend(self._account.id, key, work)
+        return await self._site.outputs.spend(self._account.id, key, work, is_little=len(runs) == 1)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 
 from fastapi import WebSocket
 from labrun_lab.channels import KEYS, ORDER, Declined
@@ -18,6 +19,7 @@ from labrun_web.views import Reader
 # xterm.js buffers whatever it is sent, so the page says what it has drawn.
 _MAX_UNDRAWN = 256 * 1024
 _MAX_HELD_KEYS = 256 * 1024
+_CONTROL_KEY = re.compile(rb"\x1b\[[0-?]*[@-~]|[\x00-\x1f]")
 
 
 class TerminalRelay:
@@ -31,12 +33,15 @@ class TerminalRelay:
         self._stream: Stream | None = None
         self._size: bytes | None = None
         self._held_keys: bytes | None = None
+        self._shell_is_new = False
         self._undrawn = 0
         self._drawn = asyncio.Event()
 
     def aim_at(self, lab: LabStatus, lesson: StoredLesson) -> None:
         self._lesson = lesson
         running = lab if lab.state == "running" else None
+        if running is None or (self._lab and self._lab.launch_id != running.launch_id):
+            self._shell_is_new = True
         if _place(running) != _place(self._lab):
             self._lab = running
             self._lab_changed.set()
@@ -91,8 +96,10 @@ class TerminalRelay:
                 await stream.send(size)
             if (keys := self._held_keys) is not None:
                 self._held_keys = None
+                # They may be meant for a program that has ended with its lab, so they run nothing.
+                keys = _CONTROL_KEY.sub(b" ", keys) if self._shell_is_new else keys
                 await stream.send(KEYS + keys)
-        self._stream = stream
+        self._stream, self._shell_is_new = stream, False
 
     async def _draw(self, data: bytes) -> None:
         while self._undrawn > _MAX_UNDRAWN:

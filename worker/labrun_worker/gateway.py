@@ -4,7 +4,9 @@ import asyncio
 import collections
 import contextlib
 import hmac
+import itertools
 import json
+import sys
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -17,6 +19,7 @@ from labrun_lab.channels import (
     Json,
     ProtocolError,
 )
+from labrun_lab.eventlog import EventLog
 from labrun_lab.waiting import race, within
 from labrun_orchestrator.errors import NotFound, SetupError
 from labrun_orchestrator.gateway import authorization
@@ -32,6 +35,7 @@ from labrun_worker.supervisor import Supervisor
 
 _MAX_CONNECTIONS_PER_LAB = 128
 _JUPYTERLAB_PATIENCE = 10
+_BATCH_BYTES = 128 * 1024
 
 
 class GatewayServer:
@@ -178,10 +182,23 @@ async def _serve_run(connection: ServerConnection, launch: Launch, op: str, requ
         await follower.answer(request["text"])
         await connection.send(b"{}")
     else:
-        # A batch for each asking, so a slow reader skips the frames that have been drawn over.
-        async for events in follower.log.follow(request["after"]):
-            await connection.send(to_json(events, inf_nan_mode="null"))
-            await connection.recv()
+        await _send_batches(connection, follower.log, request["after"])
+
+
+async def _send_batches(connection: ServerConnection, log: EventLog, after: int) -> None:
+    """One for each asking, so a slow reader skips the frames that have been drawn over.
+
+    An asking may name a size. The batch is then empty if more than that waits.
+    """
+    while True:
+        most = int(await connection.recv() or sys.maxsize)
+        if not (events := await log.next_after(after)):
+            return
+        sizes_before = itertools.accumulate((log.size_of([each]) for each in events), initial=0)
+        fitting = sum(size < _BATCH_BYTES for size in sizes_before)
+        events = events[:fitting] if log.size_of(events) <= most else []
+        after = events[-1]["n"] if events else after
+        await connection.send(to_json(events, inf_nan_mode="null"))
 
 
 async def _bridge(

@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-from labrun_lab.channels import Channel, Json, ProtocolError
-from labrun_lab.waiting import within
+from labrun_lab.channels import Channel, ChannelClosed, Json, ProtocolError
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
 from labrun_orchestrator.errors import NotFound
 from labrun_orchestrator.learning.notebooks import kernel_name
@@ -14,7 +13,7 @@ from labrun_orchestrator.storage.tables import VersionFile
 
 from labrun_worker.link import Link
 from labrun_worker.packages import Packages
-from labrun_worker.patience import patiently
+from labrun_worker.patience import Background, patiently
 
 _FILES_AT_ONCE = 32
 _OFFER_SECONDS = 5
@@ -40,6 +39,8 @@ class Preparer:
         self._course: StoredCourse | None = None
         self._delivered: dict[str, str] = {}
         self._delivering = asyncio.Lock()
+        self._offered: set[str] = set()
+        self._background = Background()
 
     async def course(self, version_id: str) -> StoredCourse:
         """Keeps the last, which saves most runs a trip to a thread."""
@@ -78,15 +79,19 @@ class Preparer:
         """Lets JupyterLab's notebooks use their courses' packages, which a new launch does not."""
 
         async def offer(course: StoredCourse) -> None:
-            packages = await self._packages.environment(course.version.requirements)
+            requirements, image = course.version.requirements, self._link.image
+            place = _NO_LESSON | {"packages": await self._packages.environment(requirements, image)}
             about = {"name": kernel_name(course), "title": course.version.title}
-            await self._link.call(
-                "offer_kernel", place=_NO_LESSON | {"packages": packages}, **about
-            )
+            with contextlib.suppress(ChannelClosed):
+                await self._link.call("offer_kernel", place=place, **about)
 
-        for course in await patiently(self._catalogue.courses, signed_in=True):
-            if course.version.requirements:
-                await within(_OFFER_SECONDS, offer(course))  # Its packages may still be building.
+        courses = await patiently(self._catalogue.courses, signed_in=True)
+        new = [
+            it for it in courses if it.version.requirements and it.version.id not in self._offered
+        ]
+        self._offered |= {course.version.id for course in new}
+        if offers := [self._background.start(offer(course)) for course in new]:
+            await asyncio.wait(offers, timeout=_OFFER_SECONDS)  # Some may still be building.
 
     async def warm(self, course_name: str | None) -> None:
         """Has a kernel wait for the first cell: of a course's lessons, or of any plain one."""

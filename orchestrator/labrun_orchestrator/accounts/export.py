@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import posixpath
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,8 +32,7 @@ def lesson_notebooks(core: Core, account_id: str) -> dict[str, str]:
         work = core.workbook.of(account_id, lesson_id)
         runs = core.runs.latest_in(account_id, lesson_id)
         lesson = _as_last_seen(core, lesson_id, [*work, *runs])
-        name = posixpath.normpath(f"/{lesson_id}")  # A page may have named any lesson.
-        notebooks[f"lessons{name}.ipynb"] = (
+        notebooks[f"lessons/{lesson_id}.ipynb"] = (
             notebook(lesson, work, runs) if lesson else notebook_without_lesson(work, runs)
         )
     return notebooks

@@ -1,6 +1,5 @@
 """What learners write into lessons, and how far they have come."""
 
-import contextlib
 import functools
 import hashlib
 import re
@@ -95,7 +94,7 @@ class Workbook:
         refuse_oversized(text)
         if len(text) > (most := MAX_CHARACTERS.get(kind, len(text))):
             raise TooLarge("too_long", N_("This may have at most %(most)d characters."), most=most)
-        lesson = self._lesson_for(change)
+        lesson = self._lesson_for(account_id, change)
         self._throttle.count(throttle.SAVES_BY_ACCOUNT, account_id)
         lesson_id = lesson.id if lesson else change.lesson
         block = lesson.content.block(key) if lesson and kind == "edit" else None
@@ -115,7 +114,8 @@ class Workbook:
                 place = {"account_id": account_id, "lesson": lesson_id, "key": f"kept-{new_id()}"}
                 session.add(Work(**place, kind="displaced", text=work.text))
             work.text, work.html = text, html
-            work.version_id = lesson.course.version.id if lesson else change.version
+            if lesson:  # What a page claims to show must not decide what is taken home.
+                work.version_id = lesson.course.version.id
             if block and block.source == text:  # No edit, so the author's corrections will show.
                 session.flush()
                 session.delete(work)
@@ -144,11 +144,14 @@ class Workbook:
         with self._database.read() as session:
             return set(session.scalars(query.where(Progress.passed)))
 
-    def _lesson_for(self, change: Change) -> StoredLesson | None:
+    def _lesson_for(self, account_id: str, change: Change) -> StoredLesson | None:
         """Refuses what has no place in the lesson, unless it was typed into an earlier version."""
-        lesson = None
-        with contextlib.suppress(NotFound):
+        try:
             lesson = self._catalogue.lesson(change.lesson)
+        except NotFound:
+            lesson = None
+            if change.lesson not in self.lessons(account_id):
+                self._catalogue.version(change.version or "").lesson(change.lesson)
         if change.kind in _OWN:
             fits = bool(_OWN_KEY.fullmatch(change.key) and (lesson or change.version))
         else:

@@ -44,8 +44,8 @@ _CLEARLY_TEACHING = re.compile(
     rf"\b(?:{_TEACHER}(?: s)? ?"
     + _any_of(
         "notes? guides? manual handbook version edition copy only materials? resources files "
-        "slides hinweise? notiz(?:en)? handreichung(?:en)? handbuch fassung ausgabe materialien band "
-        "版 用书 用書 手册 手冊 指南 笔记 筆記 备注 资料 資料 专用 專用 参考 课件 課件"
+        "slides hinweise? notiz(?:en)? handreichung(?:en)? handbuch fassung ausgabe materialien "
+        "band 版 用书 用書 手册 手冊 指南 笔记 筆記 备注 资料 資料 专用 專用 参考 课件 課件"
     )
     + r"|teaching notes|教案)\b"
 )

@@ -1,5 +1,6 @@
 """Whether a run counts as its block's pass."""
 
+import builtins
 import functools
 import itertools
 import re
@@ -39,7 +40,19 @@ def _is_unfinished(block: Block, source: str) -> bool:
     if not block.exercise or block.kind != "cell":  # A command cannot be edited.
         return False
     to_fill = _placeholders(block.source) - _placeholders(block.solution or "")
-    return source.split() == block.source.split() or bool(to_fill & _placeholders(source))
+    return _lines(source) == _lines(block.source) or bool(to_fill & _placeholders(source))
+
+
+def _lines(source: str) -> list[str]:
+    return [line.rstrip() for line in source.splitlines() if line.strip()]
+
+
+def _is_kind_of(name: str, meant: str) -> bool:
+    """An old notebook has saved `IOError` where today's Python raises `FileNotFoundError`."""
+    raised, saved = (getattr(builtins, each, None) for each in (name, meant))
+    if isinstance(raised, type) and isinstance(saved, type):
+        return issubclass(raised, saved)
+    return name == meant
 
 
 def _placeholders(source: str) -> set[str]:
@@ -54,8 +67,8 @@ def _is_meant(run: Run, block: Block, lesson: StoredLesson) -> bool:
         meant = f"{saved.get('ename')}: {saved.get('evalue')}"
         if name := MISSING_NAME.match(meant):
             return error.startswith(name[0])
-        return error.partition(":")[0] == saved.get("ename")
-    if run.source.split() != block.source.split():
+        return _is_kind_of(error.partition(":")[0], str(saved.get("ename")))
+    if _lines(run.source) != _lines(block.source):
         return False
     if name := MISSING_NAME.match(error):
         above = itertools.takewhile(lambda each: each is not block, lesson.content.blocks)

@@ -141,7 +141,8 @@ class Ledger:
             latest["stuck_since"] = func.coalesce(Progress.stuck_since, now)
         elif not passed:  # It has solved nothing.
             latest |= {"trouble": Progress.trouble, "stuck_since": Progress.stuck_since}
-        if ended.status == "stopped" or ended.reason in _NOT_THE_CODES_DOING:
+        was_cut_short = ended.status == "stopped" or ended.verdict == "not_run"
+        if was_cut_short or ended.reason in _NOT_THE_CODES_DOING:
             # It says nothing about the code, so an earlier pass stands.
             latest["passed"] = Progress.passed
             for name in ("trouble", "stuck_since"):

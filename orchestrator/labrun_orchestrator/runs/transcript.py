@@ -17,6 +17,10 @@ def pack(events: list[Event]) -> bytes:
     return zlib.compress(to_json(events, inf_nan_mode="null"), 1)
 
 
+def is_shorter(packed: bytes | None, size: int) -> bool:
+    return len(zlib.decompressobj().decompress(packed or b"", size)) < size
+
+
 def unpack(packed: bytes | None) -> list[Event]:
     events: list[Event] = from_json(zlib.decompress(packed)) if packed else []
     return events

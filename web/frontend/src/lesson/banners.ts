@@ -33,6 +33,10 @@ export function showEdition(edition: string | null): void {
   banner("edition", edition === page.edition ? null : words, reload);
 }
 
+export function isOutdated(): boolean {
+  return banners.has("edition");
+}
+
 export function showNotices(notices: State["notices"]): void {
   const current = new Map(notices.map((notice) => [`notice ${notice.id}`, notice]));
   for (const name of banners.keys()) {

@@ -25,6 +25,7 @@ export class Connection {
   private socket?: WebSocket;
   private timer = 0;
   private failures = 0;
+  private isSignedOut = false;
   /** Keys, until the server has spoken. It opens even a socket that it is about to refuse. */
   private held: Uint8Array<ArrayBuffer>[] | null = [];
 
@@ -51,6 +52,7 @@ export class Connection {
     socket.onclose = ({ code }) => this.drop(code);
     socket.onmessage = ({ data }) => {
       this.failures = 0;
+      this.isSignedOut = false;
       this.after(SILENCE, () => this.drop());
       for (const keys of this.held ?? []) socket.send(keys);
       this.held = null;
@@ -65,6 +67,7 @@ export class Connection {
 
   type(keys: Uint8Array<ArrayBuffer>): void {
     if (this.socket?.readyState !== WebSocket.OPEN) this.held ??= [];
+    if (this.isSignedOut) return; // Whoever types now may be somebody else.
     if (!this.held) this.socket?.send(keys);
     else if (this.held.length < MAX_HELD_MESSAGES) this.held.push(keys);
   }
@@ -76,6 +79,8 @@ export class Connection {
     this.socket = undefined;
     this.held ??= [];
     const why = LOSSES[code ?? 0] ?? "connectionLost";
+    this.isSignedOut ||= why === "signedOut";
+    if (this.isSignedOut) this.held = [];
     this.listener.lost(why);
     // Spread out, so that a class does not come back in one instant.
     const pause = Math.min(300 * 2 ** this.failures++, 5000) * (0.5 + Math.random());

@@ -2,7 +2,7 @@
 
 import { call } from "../api";
 import { attempt, find } from "../dom";
-import { showEdition, showNotices, showSignedOut } from "./banners";
+import { isOutdated, showEdition, showNotices, showSignedOut } from "./banners";
 import { enableBlanks, showAnswers } from "./blanks";
 import { Connection } from "./connection";
 import { LabPanel } from "./lab_panel";
@@ -50,7 +50,9 @@ function take(message: Message): void {
   if (message.type === "state") {
     panel.showState(message);
     showSignedOut(false);
+    const wasOutdated = isOutdated();
     showEdition(message.edition);
+    if (isOutdated() !== wasOutdated) showWork();
     showNotices(message.notices);
     notebook.showNotes(message.notes);
     const inLine = message.lab.reason === "host_busy" ? message.lab.message : null;

@@ -2,11 +2,12 @@
 
 import { address, call } from "../api";
 import { confirmed, find, make, toast, wire } from "../dom";
+import { isOutdated } from "./banners";
 import { blanks } from "./blanks";
 import { Block, type BlockHost } from "./block";
 import type { Note, Work } from "./messages";
 import { page, showSheet, text } from "./page";
-import { currentWork, flush, save } from "./saving";
+import { becomesSaved, currentWork, flush, save } from "./saving";
 import { showSetAside } from "./set_aside";
 import { enableTextCell } from "./text_cell";
 
@@ -47,14 +48,13 @@ export class Notebook {
     this.placeOwnCells([...work.values()].filter(isOwn));
     for (const [key, show] of this.textCells) show(work.get(key));
     for (const [key, block] of this.blocks) block.showSource(work.get(key)?.text);
-    const isAside = (each: Work) =>
-      !isOwn(each) &&
-      !this.blocks.get(each.key)?.editor &&
-      !blanks.has(each.key) &&
-      each.text.trim();
-    showSetAside([...work.values()].filter(isAside), (source) =>
-      this.add("code", this.elements().at(-1), source),
-    );
+    const hasNoPlace = (each: Work) =>
+      // On an outdated page, its place may be one that only a newer page shows.
+      isOutdated()
+        ? each.kind === "displaced"
+        : !isOwn(each) && !this.blocks.get(each.key)?.editor && !blanks.has(each.key);
+    const aside = [...work.values()].filter((each) => hasNoPlace(each) && each.text.trim());
+    showSetAside(aside, (source) => becomesSaved(this.add("code", this.elements().at(-1), source)));
   }
 
   showNotes(notes: Note[]): void {
@@ -144,13 +144,14 @@ export class Notebook {
     return element;
   }
 
-  private add(kind: "code" | "text", above?: HTMLElement, source = ""): void {
+  private add(kind: "code" | "text", above?: HTMLElement, source = ""): string {
     const key = `own-${Date.now().toString(36)}${Math.random().toString(36).slice(2, 8)}`;
     save(key, { kind, text: source, after: above?.dataset.block ?? null });
     const element = this.ownCell(key, kind, currentWork().get(key));
     if (above) above.after(element);
     else this.article.append(element);
     find(".cm-content, textarea", element).focus();
+    return key;
   }
 
   private async remove(element: HTMLElement): Promise<void> {

@@ -44,6 +44,12 @@ export function flush(): Promise<void> {
   return saving;
 }
 
+/** Saves at once, and says whether that has worked for this key. */
+export async function becomesSaved(key: string): Promise<boolean> {
+  await flush();
+  return shown.has(key);
+}
+
 /** The saved work, with what is not saved yet on top. */
 export function currentWork(): Map<string, Work> {
   const work = new Map(shown);

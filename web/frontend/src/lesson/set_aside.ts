@@ -6,14 +6,18 @@ import type { Work } from "./messages";
 import { page, text } from "./page";
 import { save } from "./saving";
 
-const SEEN = `set aside ${document.body.dataset.account} ${page.lesson}`;
+const SEEN = `set aside ${document.body.dataset.account} ${page.lineage}`;
 
-export function showSetAside(work: Work[], makeCell: (source: string) => void): void {
+let drawn = "";
+
+/** `makeCell` says whether the new cell has been saved. */
+export function showSetAside(work: Work[], makeCell: (source: string) => Promise<boolean>): void {
   const section = find("#ui-set-aside");
   const list = find(":scope > div", section);
   const keys = work.map((each) => each.key);
-  if (list.dataset.keys === keys.join()) return;
-  list.dataset.keys = keys.join();
+  const drawing = JSON.stringify(work.map((each) => [each.key, each.text]));
+  if (drawn === drawing) return;
+  drawn = drawing;
   section.hidden = !work.length;
 
   const remove = (gone: Work) => {
@@ -22,9 +26,9 @@ export function showSetAside(work: Work[], makeCell: (source: string) => void): 
     showSetAside(rest, makeCell);
   };
   const card = (each: Work) => {
-    const adopt = button(text("makeCell"), () => {
-      makeCell(each.text);
-      remove(each);
+    const adopt = button(text("makeCell"), async () => {
+      adopt.disabled = true;
+      if (await makeCell(each.text)) remove(each);
     });
     const discard = button(text("delete"), async () => {
       if (await confirmed(text("confirmDeleteText"))) remove(each);
@@ -41,7 +45,7 @@ export function showSetAside(work: Work[], makeCell: (source: string) => void): 
 
   const seen = sessionStorage.getItem(SEEN)?.split(",") ?? [];
   const show = button(text("show"), () => {
-    sessionStorage.setItem(SEEN, list.dataset.keys ?? "");
+    sessionStorage.setItem(SEEN, keys.join());
     banner("set aside", null);
     section.scrollIntoView();
   });
