@@ -7,6 +7,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from labrun_orchestrator.storage.tables import Progress, Run
@@ -76,15 +77,16 @@ def _watch(tabs: list[Learner]) -> None:
 
 def waiting(server: Server) -> Iterator[Row]:
     learner = server.learner()
-    run = learner.start(IMAGES, "cell")
-    time.sleep(8)
 
-    def wait(_: int) -> None:
-        with learner.stream("GET", f"/api/runs/{run}?wait=60") as reply:
+    def read(address: str) -> None:
+        with learner.stream("GET", address) as reply:
             assert sum(map(len, reply.iter_bytes())) > 7_000_000
 
-    title = "Web's memory: before; at its peak, with 60 calls waiting for 7 MB of images"
-    yield _memory(title, server, "web", lambda: at_once(wait, range(60)))
+    for doing, route in (("waiting for", "?wait=60"), ("following", "/events")):
+        addresses = [f"/api/runs/{learner.start(IMAGES, 'cell')}{route}"] * 60
+        time.sleep(8)
+        title = f"Web's memory: before; at its peak, with 60 calls {doing} 7 MB of images"
+        yield _memory(title, server, "web", partial(at_once, read, addresses))
     learner.stop_lab()
 
 

@@ -84,8 +84,9 @@ def test_a_teacher_sees_who_is_stuck_and_a_note_reaches_just_them(site, tabs, ad
     expect(group.locator("h3")).to_have_text(["2 learners: NameError: y_pred, block 5"])
     assert serious_accessibility_faults(board) == []
     group.locator("textarea").fill("Define <y_pred> in block 4.")
+    write(block(pages[2], 1), "times = [1, 2]")
     run(block(pages[2], 1))
-    expect(board.locator(".board .mark.passed")).to_have_count(4)
+    expect(board.locator(".board .mark.passed")).to_have_count(1)
     group.get_by_role("button").click()
     for page in pages[:2]:
         expect(block(page, 5).locator(".note")).to_contain_text("Define <y_pred> in block 4.")

@@ -209,7 +209,8 @@ def test_after_its_lab_has_stopped_it_saves_and_has_the_courses_packages(
     lab.locator(".jp-CodeCell .cm-content").first.click()
     lab.keyboard.press("End")
     lab.keyboard.type("  # typed on")
-    with lab.expect_response(lambda r: r.request.method == "PUT" and "a.ipynb" in r.url and r.ok):
+    # A save ends with its checkpoint.
+    with lab.expect_response(lambda r: r.request.method == "POST" and "/checkpoints" in r.url):
         lab.keyboard.press("Control+s")
     assert "typed on" in learner.sh("cat a.ipynb", lesson=author.lesson)
 

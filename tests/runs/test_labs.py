@@ -122,7 +122,7 @@ def test_a_learner_is_told_of_an_administrators_reset(site, learner, regular):
     (notice,) = notices(learner)
     assert "An administrator reset your lab" in notice["text"]
     for person, left in ((regular, [notice]), (learner, [])):
-        person.ok("DELETE", f"/api/lab/notices/{notice['id']}")
+        person.delete(f"/api/lab/notices/{notice['id']}")
         assert notices(learner) == left
     for action, words in (("restore", "brought back your files"), ("delete", "deleted your lab")):
         site.labrun("lab", action, learner.email, *["--yes"] * (action == "delete"))

@@ -30,7 +30,7 @@ print(fcntl.fcntl(handle, fcntl.F_GETFL) & os.O_ACCMODE, read_only)
 def test_a_crash_in_a_lab_is_dumped_nowhere(regular):
     limit = "import resource; print(resource.getrlimit(resource.RLIMIT_CORE))"
     assert regular.cell(limit)["text"] == "(1, 1)\n"
-    assert "core" not in regular.sh("cd $(mktemp -d); sh -c 'kill -SEGV $$'; ls")
+    assert "core" not in regular.sh("(cd $(mktemp -d); sh -c 'kill -SEGV $$'; ls)")
 
 
 def test_a_writable_device_is_held_without_being_open_for_writing(site):

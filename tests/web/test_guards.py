@@ -25,7 +25,9 @@ def routes(site, admin):
     pupil_id = core.roster.get(pupil.email).id
     note = {"lesson": FIRST, "block": owner.blocks()[0]["id"], "learners": [pupil_id], "text": "x"}
     owner.ok("POST", f"/api/classes/{classroom['id']}/notes", note)
+    core.notices.add(pupil_id, "reset")
     values = {
+        "notice_id": core.notices.of(pupil_id, FIRST)[0].id,
         "run_id": run_id,
         "account_id": pupil_id,
         "lab_id": core.labs.status(account_id).id,
@@ -75,7 +77,9 @@ def test_what_is_somebody_elses_is_not_found(site, learner, routes, role):
 
 
 def test_even_an_administrator_has_no_way_into_anothers_run_or_class(admin, routes):
-    foreign = [route for route in routes[0] if re.search("run_id|class_id|note_id", route[1])]
+    foreign = [
+        route for route in routes[0] if re.search("run_id|class_id|note_id|notice_id", route[1])
+    ]
     assert set(statuses(admin, foreign).values()) == {404}
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 from sqlalchemy import delete, or_, select
 
 from labrun_orchestrator.bus import Bus
-from labrun_orchestrator.errors import N_
+from labrun_orchestrator.errors import N_, NotFound
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Account, Notice
 
@@ -58,5 +58,6 @@ class Notices:
             return list(session.scalars(query.order_by(Notice.created_at)))
 
     def dismiss(self, account_id: str, notice_id: str) -> None:
-        self._database.change(delete(Notice).filter_by(id=notice_id, account_id=account_id))
+        if not self._database.change(delete(Notice).filter_by(id=notice_id, account_id=account_id)):
+            raise NotFound
         self._bus.wake(account_id, "note")

@@ -105,7 +105,9 @@ async def _assign_hosts(core: Core, session: Session, hosts: list[t.Host]) -> di
 
 def _owners(session: Session, homes: set[t.Home]) -> list[str]:
     labs = {home.lab_id for home in homes}
-    owners = session.execute(select(t.Lab.id, t.Account.email).join(t.Account))
+    # The account that checks a course comes and goes, also while a backup is made.
+    people = select(t.Lab.id, t.Account.email).join(t.Account).filter_by(expires_at=None)
+    owners = session.execute(people)
     return sorted(email for lab_id, email in owners if lab_id in labs)
 
 

@@ -184,7 +184,9 @@ def _is_learners_doing(connection: HTTPConnection) -> bool:
     is_visit = "text/html" in connection.headers.get("accept", "")
     # A save begins by asking whether the file has changed.
     begins_save = connection.query_params.get("content") == "0"
-    return is_visit or begins_save or connection.scope.get("method") in ("PUT", "POST", "PATCH")
+    is_change = connection.scope.get("method") in ("PUT", "POST", "PATCH")
+    saves_layout = "/lab/api/" in connection.scope["path"]  # It does that by itself.
+    return is_visit or begins_save or (is_change and not saves_layout)
 
 
 def _not_entered() -> Refusal:
