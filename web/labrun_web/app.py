@@ -1,6 +1,7 @@
 """The web process's wiring."""
 
 import asyncio
+import sys
 import contextlib
 from collections.abc import AsyncIterator
 from importlib.metadata import version
@@ -73,5 +74,7 @@ def create(core: Core) -> ASGIApp:
 
 
 def from_environment() -> ASGIApp:
+    # A request changes threads many times, and waits this long each time while output is prepared.
+    sys.setswitchinterval(0.0005)
     with serving() as core:
         return create(core)

@@ -85,26 +85,34 @@ async def _live_events(
         events = from_json(batch)
         return events[-1]["n"], prepare(run, events)
 
-    lab = await run_in_threadpool(site.core.labs.status, run.account_id)
+    async def next_batch(most: int | None) -> tuple[int, T] | None:
+        """None where more than `most` bytes are waiting."""
+        await stream.send(b"%d" % most if most else b"")
+        if (batch := await stream.receive()) is None:
+            raise EOFError
+        if batch == b"[]":
+            return None
+        outputs.charge(account_id, _SECONDS_PER_BATCH + len(batch) * _SECONDS_PER_BYTE)
+        key = (prepare, run.id, batch)
+        return await outputs.spend(account_id, key, partial(work, batch), is_little=bool(most))
+
+    outputs, account_id = site.outputs, run.account_id
+    lab = await run_in_threadpool(site.core.labs.status, account_id)
     watching = site.core.gateway.open(lab.address, "watch", lab=lab.id, run=run.id, after=after)
     async with watching as stream:
-        while True:
-            for _ in range(4):
-                if is_allowed := site.outputs.allows_live_output(run.account_id):
-                    break
-                if ("run", run.id) in await listener.wait(0.25):
-                    return
-            # A line or a prompt still gets through, once a second.
-            await stream.send(b"" if is_allowed else b"%d" % _LITTLE)
-            if (batch := await stream.receive()) is None:
-                return
-            if batch != b"[]":
-                cost = _SECONDS_PER_BATCH + len(batch) * _SECONDS_PER_BYTE
-                site.outputs.charge(run.account_id, cost)
-                key, prepared = (prepare, run.id, batch), partial(work, batch)
-                yield await site.outputs.spend(
-                    run.account_id, key, prepared, is_little=len(batch) < 2 * _LITTLE
-                )
+        with contextlib.suppress(EOFError):
+            while True:
+                if not (prepared := await next_batch(_LITTLE)):
+                    async with outputs.turn(account_id):
+                        if outputs.allows_live_output(account_id):
+                            prepared = await next_batch(None)
+                if prepared:
+                    yield prepared
+                for _ in range(4):  # In debt, a line or a prompt still gets through each second.
+                    if outputs.allows_live_output(account_id):
+                        break
+                    if ("run", run.id) in await listener.wait(0.25):
+                        return
 
 
 async def running_lab(site: Site, account_id: str, *, start: bool = True) -> LabStatus:

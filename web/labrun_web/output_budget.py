@@ -4,9 +4,10 @@ Decoding and sanitising hold Python's lock, so whatever they take, every other r
 """
 
 import asyncio
+import contextlib
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 import anyio
@@ -26,6 +27,7 @@ class _Line:
 
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
+        self.turn = asyncio.Lock()
         self.key: object = None
         self.result: Any = None
 
@@ -42,6 +44,13 @@ class OutputBudget:
 
     def charge(self, account_id: str, seconds: float) -> None:
         self._debts[account_id] = self._debt(account_id) + seconds
+
+    @contextlib.asynccontextmanager
+    async def turn(self, account_id: str) -> AsyncIterator[None]:
+        """For fetching large output, or each of the account's readers would hold a copy at once."""
+        line = self._lines.setdefault(account_id, _Line())
+        async with line.turn:
+            yield
 
     async def spend(
         self, account_id: str, key: object, work: Callable[[], T], *, is_little: bool = False
