@@ -285,7 +285,7 @@ def test_the_lists_show_what_their_buttons_did(site, tabs, admin, teacher, class
     expect(page.locator("#ui-question")).to_contain_text("Year 7")
     press(page, "Go ahead", "have been deleted")
     expect(row).to_have_count(0)
-    press(page, "Not seen for 365 days: 0", "Deleted accounts: 0", asks=True)
+    expect(page.get_by_role("button", name="Not seen for 365 days: 0")).to_be_disabled()
 
 
 def test_a_good_upload_clears_the_last_error(site, tabs, admin, tmp_path):
@@ -300,3 +300,25 @@ def test_a_good_upload_clears_the_last_error(site, tabs, admin, tmp_path):
     press(page, "Upload and check")
     expect(page.locator("#ui-courses")).to_contain_text("only-text")
     expect(page.locator(".outcome.failed")).to_have_count(0)
+
+
+def test_a_double_click_acts_once_and_answers_no_question(site, tabs, admin, teacher, classroom):
+    console = tabs.open(site.url, "/admin/hosts", admin)
+    console.get_by_role("button", name="Drain").dblclick(delay=150)
+    console.get_by_role("button", name="Take new learners").dblclick(delay=150)
+    expect(console.locator("#ui-toast")).to_contain_text("Takes new learners")
+
+    console.goto(f"/admin/accounts/{id_of(site, teacher)}")
+    console.locator("[data-objection]").click()
+    console.locator("#ui-confirm [value=yes]").dblclick(delay=150)
+    expect(console.locator("#ui-question")).to_contain_text("would also delete these classes")
+    console.get_by_role("button", name="Cancel").click()
+    assert teacher.ok("GET", "/api/classes")
+
+
+def test_a_page_that_cannot_be_updated_says_so(site, tabs, admin):
+    console = tabs.open(site.url, "/admin", admin)
+    warning = console.get_by_text("no longer being updated")
+    for is_offline in (True, False):
+        console.context.set_offline(is_offline)
+        expect(warning).to_be_visible(visible=is_offline)

@@ -183,3 +183,24 @@ def test_a_page_goes_on_saving_after_its_lesson_was_renamed(site, tabs, learner,
     expect(page).to_have_url(f"{site.url}/lessons/{author.name}/week%201/b")
     expect(code(page, 1)).to_have_text("first = 'before'")
     expect(code(page, 2)).to_have_text("second = 'after'")
+
+
+def test_a_text_cell_that_cannot_be_saved_still_shows_its_text(page):
+    page.context.set_offline(True)
+    choose(block(page, 1), "add-text")
+    page.keyboard.type("My **note**")
+    page.keyboard.press("Shift+Enter")
+    expect(page.locator(".block.own .rendered")).to_have_text("My **note**")
+    page.context.set_offline(False)
+    expect(page.locator(".block.own .rendered strong")).to_have_text("note")
+
+
+def test_taking_it_home_after_the_session_has_ended_leads_to_signing_in(site, tabs, learner):
+    page = tabs.open(site.url, "/", learner)
+    learner.ok("POST", "/api/account/logout-everywhere")
+    page.goto("/api/files/archive")
+    sign_up(page, learner.email)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Take it home").click()
+    assert download.value.suggested_filename.endswith(".zip")
+    learner.sign_in()

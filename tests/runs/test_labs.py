@@ -1,7 +1,8 @@
 import time
 
 import pytest
-from labrun_orchestrator.storage.tables import Lab
+from labrun_orchestrator.storage.tables import Home, Lab
+from sqlalchemy import update
 from support.learner import PASSWORD, Page
 from support.places import FIRST, SECOND, eventually
 
@@ -79,14 +80,15 @@ def test_a_full_home_still_starts_and_can_be_emptied(learner):
 def test_start_stop_and_restart_do_what_they_say(site, learner):
     learner.ok("POST", "/api/lab/start")
     learner.lab_becomes("running")
-    first = site.container_of(learner).id
-    for _ in range(2):
-        learner.ok("POST", "/api/lab/restart")
-    learner.lab_becomes("running")
-    second = site.container_of(learner).id
-    assert second != first
+    seen = {site.container_of(learner).id}
+    for presses in (1, 2):
+        for _ in range(presses):
+            learner.ok("POST", "/api/lab/restart")
+        learner.lab_becomes("running")
+        seen.add(site.container_of(learner).id)
+    assert len(seen) == 3
     learner.stop_lab()
-    assert not {first, second} & {container.id for container in site.containers()}
+    assert not seen & {container.id for container in site.containers()}
     learner.ok("POST", "/api/lab/restart")
     assert learner.lab_becomes("running")
 
@@ -158,6 +160,19 @@ def test_pressing_reset_again_and_again_keeps_the_home_with_the_work(learner):
     for _ in range(3):
         learner.ok("POST", "/api/lab/restore")
     assert learner.sh("cat note") == "work\n"
+
+
+def test_a_large_home_that_was_used_only_briefly_outlasts_idle_empty_ones(site, learner):
+    for _ in range(2):
+        learner.sh("true")
+        learner.ok("POST", "/api/lab/reset")
+    learner.sh("head -c 3000000 /dev/urandom > work")
+    learner.stop_lab()
+    idle = [home["id"] for home in learner.ok("GET", "/api/lab/homes")]
+    site.core().database.change(update(Home).where(Home.id.in_(idle)).values(used_seconds=9999))
+    for _ in range(2):
+        learner.ok("POST", "/api/lab/reset")
+    assert max(home["size"] or 0 for home in learner.ok("GET", "/api/lab/homes")) > 3_000_000
 
 
 def test_a_deleted_account_leaves_no_home_and_signs_up_to_an_empty_one(site, learner):

@@ -237,3 +237,12 @@ def test_the_boards_page_does_not_grow_with_the_class_and_reaches_everybody(
     assert (len(board["learners"]), len(rows(group=group["id"])), rows(group="x")) == (1000, 50, [])
     note = {"lesson": FIRST, "block": group["block"], "learners": [], "group": group["id"]}
     assert admin.ok("POST", f"{classroom['api']}/notes", note | {"text": "x"}) == {"reached": 1000}
+
+
+def test_nobody_joins_a_class_whose_teacher_has_become_a_learner(site, new_learner):
+    teacher, pupil, roster = new_learner(), new_learner(), site.core().roster
+    roster.set_role(teacher_id := roster.get(teacher.email).id, "teacher")
+    code = teacher.ok("POST", "/api/classes", {"course": "basics", "name": "7a"})["code"]
+    for role, joins in (("learner", False), ("teacher", True)):
+        roster.set_role(teacher_id, role)
+        assert pupil.post("/api/classes/join", json={"code": code, "name": "A"}).is_success == joins

@@ -211,6 +211,13 @@ def test_an_archive_that_leaves_its_folder_is_refused(admin, name):
     assert (reply.status_code, reply.json()["code"]) == (400, "bad_archive")
 
 
+def test_a_zip_may_have_a_long_name_and_an_empty_one_names_no_folder_of_ours(admin):
+    reply = admin.post(
+        UPLOAD, params={"filename": f"{'课' * 99}.zip"}, content=zipped({"a.txt": ""})
+    )
+    assert reply.json()["message"].startswith(f"{'课' * 56} holds no lessons")
+
+
 def test_an_archive_that_is_too_large_is_refused_before_it_is_sent(admin):
     with admin.unfinished_upload(f"POST {UPLOAD}?filename=c.zip", 2**30) as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 413")

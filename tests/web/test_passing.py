@@ -23,6 +23,8 @@ def test_an_exercise_counts_once_its_placeholders_are_gone(learner, author):
         run = learner.run_block(block, author.lesson, source)
         assert done(learner, author) == (judgement == "passed")
         assert learner.result(run, author.lesson)["result"]["judgement"] == judgement
+        latest, *_ = learner.ok("GET", "/api/runs", lesson=author.lesson, block=block["id"])
+        assert latest["judgement"] == judgement
 
 
 def test_an_exercise_may_be_solved_by_indentation_alone(learner, author):

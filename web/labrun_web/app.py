@@ -1,8 +1,8 @@
 """The web process's wiring."""
 
 import asyncio
-import sys
 import contextlib
+import sys
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 

@@ -50,12 +50,14 @@ def install(app: FastAPI) -> None:
 
 async def _respond(request: HTTPConnection, error: Exception) -> Response:
     refusal = as_refusal(request.app.state.site.core.settings, request, error)
-    if request.url.path.startswith(("/api/", "/metrics")):
+    is_api = request.url.path.startswith(("/api/", "/metrics"))
+    if is_api and request.headers.get("sec-fetch-dest") != "document":  # As a download's link is.
         response = as_json(request, refusal)
         response.headers.update(getattr(error, "headers", None) or {})
         return response
     if refusal.code == "sign_in_needed":
         here = f"{request.url.path}?{request.url.query}".rstrip("?")
+        here = "/account" if is_api else here
         return RedirectResponse(f"/login?{urlencode({'next': here})}", 303)
     message = translate(language_of(request), refusal.message, **refusal.values)
     return render(request, "failure.html", status=refusal.status, message=message)

@@ -14,7 +14,7 @@ from labrun_orchestrator.accounts.credentials import (
 )
 from labrun_orchestrator.accounts.sessions import Sessions
 from labrun_orchestrator.accounts.signup import SignUp, email_taken
-from labrun_orchestrator.errors import N_, Forbidden, Refusal, SignInNeeded
+from labrun_orchestrator.errors import N_, Conflict, Forbidden, Refusal, SignInNeeded
 from labrun_orchestrator.mail.outbox import Outbox
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.storage.database import Database
@@ -116,6 +116,8 @@ class Access:
         self._signup.policy().require_domain(email)
         self.require_password(account, password)
         if not self._outbox.configured:
+            if email == account.email:
+                raise Conflict("same_address", N_("That is your address already."))
             with self._database.write() as session:
                 _set_email(session, account.id, email)
             return True

@@ -14,7 +14,7 @@ from labrun_orchestrator.accounts.signup import Policy
 from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.archives import unpack_course
 from labrun_orchestrator.courses.catalogue import StoredCourse
-from labrun_orchestrator.errors import N_, NotFound, Refusal
+from labrun_orchestrator.errors import N_, Conflict, NotFound, Refusal
 from labrun_orchestrator.labs.limits import Overrides
 from labrun_orchestrator.storage.tables import Account, AuditEntry, Lab, Version
 
@@ -58,6 +58,8 @@ class Administration:
             "restore": labs.restore,
             "delete": labs.delete,
         }
+        if owner.disabled and action in ("start", "restart"):
+            raise Conflict("disabled", N_("An administrator has disabled this account."))
         had_a_lab = labs.status(owner.id).id is not None
         actions[action](owner.id)
         if had_a_lab and action in ("reset", "restore", "delete"):

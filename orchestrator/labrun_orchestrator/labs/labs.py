@@ -140,8 +140,7 @@ class Labs:
             session.flush()
             kept.append(self._swap_home(session, lab, home))
             if len(kept) > MAX_KEPT_HOMES:
-                # Pressing Reset again and again must never cost the home with the real work.
-                min(kept[:-1], key=lambda each: each.used_seconds).delete_at = 0
+                _least_valuable(kept[:-1]).delete_at = 0
         self.announce(account_id, lab.host_id)
 
     def restore(self, account_id: str, home_id: str | None = None) -> None:
@@ -250,6 +249,15 @@ def _kept_homes(session: Session, lab: Lab) -> list[Home]:
     # With a margin, since the worker may be about to delete one whose time is nearly over.
     kept = select(Home).where(Home.lab_id == lab.id, Home.delete_at > time.time() + 10)
     return list(session.scalars(kept.order_by(Home.set_aside_at)))
+
+
+def _least_valuable(homes: list[Home]) -> Home:
+    """Pressing Reset again and again must never cost the home with the real work.
+
+    That may be the one that was in use longest, or else the largest.
+    """
+    others = sorted(homes, key=lambda home: home.used_seconds)[:-1]
+    return min(others, key=lambda home: home.size or 0)
 
 
 def _was_set_aside_before(kept: Home, present: Home) -> bool:

@@ -54,7 +54,10 @@ class Classes:
         self._throttle = limiter
 
     def create(self, teacher_id: str, course: str, name: str) -> Classroom:
-        self._catalogue.course(course, signed_in=True)
+        try:
+            self._catalogue.course(course, signed_in=True)
+        except NotFound:
+            raise NotFound(N_("That course is not published.")) from None
         if len(self.taught_by(teacher_id)) >= MAX_CLASSES:
             raise TooLarge("too_many_classes", N_("You have too many classes. Delete an old one."))
         classroom = Classroom(teacher_id=teacher_id, course=course, name=name, code=_new_code())
@@ -112,7 +115,7 @@ class Classes:
         self._throttle.count(throttle.CODES_BY_ACCOUNT, account_id)
         query = select(Classroom, Account).join(Account).where(Classroom.code == normal_code(code))
         with self._database.read() as session:
-            found = session.execute(query).first()
+            found = session.execute(query.where(Account.role != "learner")).first()
         return (found[0], found[1]) if found else None
 
     def join(self, account_id: str, code: str, name: str) -> Classroom:
@@ -136,7 +139,7 @@ class Classes:
     def leave(self, class_id: str, account_id: str) -> None:
         with self._database.write() as session:
             if (member := session.get(Member, (class_id, account_id))) is None:
-                raise NotFound
+                raise NotFound(N_("That learner is not in the class."))
             session.delete(member)
             session.execute(delete(Note).filter_by(class_id=class_id, account_id=account_id))
 

@@ -57,10 +57,16 @@ export function toast(message: string): void {
   toastTimer = window.setTimeout(() => element.replaceChildren(), 7000);
 }
 
+const TIME_TO_READ = 500;
+
 export function confirmed(question: string): Promise<boolean> {
   const dialog = find<HTMLDialogElement>("#ui-confirm");
   find("#ui-question").textContent = question;
   dialog.returnValue = "";
+  // It may open under a finger that is about to tap again.
+  const yes = find<HTMLButtonElement>("[value=yes]", dialog);
+  yes.disabled = true;
+  setTimeout(() => yes.removeAttribute("disabled"), TIME_TO_READ);
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });

@@ -17,6 +17,7 @@ import { hasDraft, isLive, refresh } from "./live";
 type Field = HTMLInputElement | HTMLButtonElement;
 
 const CARRIED = "said-on-the-next-page";
+const MOST_NAMES = 10;
 
 export function sendFormsToApi(): void {
   addEventListener("submit", (event) => {
@@ -48,12 +49,16 @@ async function submit(form: HTMLFormElement, path: string, pressed: HTMLButtonEl
   );
   const body = values(fields);
   const chosen = fields.filter((field) => "checked" in field && field.checked);
-  const names = chosen.map((field) => field.dataset.label).join(", ");
+  const labels = chosen.map((field) => field.dataset.label);
+  const more = labels.length > MOST_NAMES ? ` … (${labels.length})` : "";
+  const names = labels.slice(0, MOST_NAMES).join(", ") + more;
   if (options.choose && !chosen.length) return toast(options.choose);
   const question = options.confirm?.replace("{names}", () => names);
   if (question && !(await confirmed(question))) return;
 
   form.ariaBusy = "true";
+  // A link that was shown may be the one that this withdraws.
+  if (options.method === "DELETE") document.querySelector(".outcome > input")?.remove();
   say(form, "");
   try {
     const response = await send(form, path, body, options);

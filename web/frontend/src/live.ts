@@ -23,7 +23,7 @@ export function keepLive(): void {
   setTimeout(again, PAUSE);
 }
 
-/** Never fails: parts that could not be refreshed are dimmed. */
+/** Never fails: parts that could not be refreshed are dimmed, and the page says why. */
 export async function refresh(): Promise<void> {
   if (isLive()) await patch().catch(() => document.body.classList.add("stale"));
 }

@@ -16,6 +16,17 @@ function closeMenus(except?: Element | null): void {
 addEventListener("click", ({ target }) => {
   if (target instanceof Element) closeMenus(target.closest("summary")?.parentElement);
 });
+// A double click on a button is one press. By its second half, something else may be there.
+let beganOnButton = false;
+function dropSecondPress(event: MouseEvent): void {
+  if (event.detail < 2) beganOnButton = Boolean((event.target as Element).closest("button"));
+  else if (beganOnButton) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+addEventListener("mousedown", dropSecondPress, { capture: true });
+addEventListener("click", dropSecondPress, { capture: true });
 addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus());
 addEventListener("change", ({ target }) => {
   if (!(target instanceof HTMLInputElement && "all" in target.dataset)) return;

@@ -31,6 +31,8 @@ router = APIRouter(prefix="/admin", tags=["administration"])
 
 TOTAL = "X-Total-Count"
 
+_MAX_NAME = 56  # Of a course that is named after its zip file, and so of a folder in homes.
+
 
 async def _administration(admin: Admin, core: TheCore) -> Administration:
     return Administration(core, admin.email)
@@ -302,12 +304,13 @@ def list_versions(_: Admin, core: TheCore) -> list[VersionRow]:
 async def upload(
     act: Acting,
     request: Request,
-    filename: Annotated[str, Query(max_length=60, pattern=r"^[^/\\]+\.(zip|ZIP)$")],
+    filename: Annotated[str, Query(max_length=255, pattern=r"^[^/\\\x00]+$")],
 ) -> VersionRow:
     """The body is a zip file. It becomes an unpublished version, whose blocks are then run."""
     refuse_large_archive(int(request.headers.get("content-length", 0)))
     with tempfile.TemporaryDirectory(prefix="labrun-upload-") as folder:
-        with (archive := Path(folder) / filename).open("wb") as file:
+        archive = Path(folder) / f"{Path(filename).stem[:_MAX_NAME]}.zip"
+        with archive.open("wb") as file:
             async for chunk in request.stream():
                 refuse_large_archive(file.tell() + len(chunk))
                 await run_in_threadpool(file.write, chunk)

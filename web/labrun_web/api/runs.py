@@ -8,8 +8,9 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from labrun_lab.channels import Declined
 from labrun_lab.eventlog import Event
 from labrun_lab.waiting import race
-from labrun_orchestrator.errors import N_, Conflict
+from labrun_orchestrator.errors import N_, Conflict, NotFound
 from labrun_orchestrator.lessons.model import Kind
+from labrun_orchestrator.runs.judging import Judgement, judge
 from labrun_orchestrator.runs.runs import is_whole
 from labrun_orchestrator.runs.transcript import Unfolder
 from labrun_orchestrator.storage.tables import Account, Run
@@ -46,6 +47,7 @@ class PastRun(RunSummary):
     source: str
     ended_at: float | None
     html: str
+    judgement: Judgement
 
 
 def _own_run(account: Learner, run_id: str, core: TheCore) -> Run:
@@ -116,10 +118,19 @@ async def history(
     reader, painter = Reader(site.core, account, language), Painter()
 
     def work() -> list[PastRun]:
-        lesson_id = site.core.catalogue.present_id(lesson)
+        stored = None
+        with contextlib.suppress(NotFound):
+            stored = site.core.catalogue.lesson(lesson)
         return [
-            PastRun.of(run, reader, source=run.source, ended_at=run.ended_at, html=painter.run(run))
-            for run in site.core.runs.history(account.id, lesson_id, block)
+            PastRun.of(
+                run,
+                reader,
+                source=run.source,
+                ended_at=run.ended_at,
+                html=painter.run(run),
+                judgement=judge(run, stored),
+            )
+            for run in site.core.runs.history(account.id, stored.id if stored else lesson, block)
         ]
 
     return await site.outputs.spend(account.id, (lesson, block, language), work)

@@ -1,6 +1,6 @@
 // What concerns the whole page. It stays in view until it is over, or dismissed.
 
-import { address, call } from "../api";
+import { address, call, Refusal } from "../api";
 import { button, find } from "../dom";
 import type { State } from "./messages";
 import { page, text } from "./page";
@@ -35,6 +35,13 @@ export function showEdition(edition: string | null): void {
 
 export function isOutdated(): boolean {
   return banners.has("edition");
+}
+
+/** Puts into words that the server no longer has what this page shows. */
+export function explainGone(error: unknown): never {
+  const isGone = error instanceof Refusal && error.status === 404;
+  const said = banners.get("edition")?.firstChild?.textContent;
+  throw isGone ? new Error(said ?? text("lessonChanged")) : error;
 }
 
 export function showNotices(notices: State["notices"]): void {

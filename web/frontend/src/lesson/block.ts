@@ -1,10 +1,12 @@
-import { call, Refusal } from "../api";
+import { call } from "../api";
 import { attempt, confirmed, find, wire } from "../dom";
+import { explainGone } from "./banners";
 import { Editor } from "./editor";
 import { showHistory } from "./history";
 import {
   isOpen,
   type Kind,
+  labelOf,
   type Note,
   type Result,
   type Run,
@@ -97,10 +99,7 @@ export class Block {
           source: this.source,
           block: this.key,
         };
-        const run = await call<Run>("POST", "/api/runs", asked).catch((error) => {
-          const isGone = error instanceof Refusal && error.status === 404;
-          throw isGone ? new Error(text("lessonChanged")) : error;
-        });
+        const run = await call<Run>("POST", "/api/runs", asked).catch(explainGone);
         // The socket may have been quicker than this reply.
         if (this.shown?.id !== run.id) this.showRun({ run });
         this.host.started(run, this.kind);
@@ -238,13 +237,4 @@ export class Block {
     }
     this.editor?.focus();
   }
-}
-
-/** The name of a run's state in words, and the state whose colour it has. */
-function labelOf(run: Run, result?: Result): [string, string] {
-  if (result?.judgement === "failed_as_meant") return ["failedAsMeant", "succeeded"];
-  if (run.status === "succeeded" && result?.judgement !== "passed") {
-    return ["unfinishedState", "stopped"];
-  }
-  return [run.status, run.status];
 }

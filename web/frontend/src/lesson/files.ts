@@ -1,5 +1,5 @@
 import { address, call, Refusal, request } from "../api";
-import { attempt, button, confirmed, find, make, wire } from "../dom";
+import { attempt, button, confirmed, find, make, toast, wire } from "../dom";
 import { page, showSheet, text } from "./page";
 
 interface Entry {
@@ -61,7 +61,8 @@ export class Files {
     );
     open.className = "file-name";
     open.disabled = size === null && !folder;
-    const facts = folder ? "" : size === null ? text("deleted") : formatSize(size);
+    const absent = text(folder ? "onlyInCourse" : "deleted");
+    const facts = size === null ? absent : folder ? "" : formatSize(size);
     const row = make("li", {}, open, make("span", { className: "muted" }, facts));
     const change = (label: string, question: string | null, action: () => Promise<void>) =>
       button(text(label), async () => {
@@ -70,7 +71,10 @@ export class Files {
         await this.show();
       });
     if (from_course) {
-      const restore = () => call("POST", "/api/files/restore", { path, overwrite: size !== null });
+      const restore = async () => {
+        await call("POST", "/api/files/restore", { path, overwrite: size !== null });
+        toast(text("originalIsBack", { name }));
+      };
       row.append(change("restore", size === null ? null : "confirmRestore", restore));
     }
     if (size === null) return row;
@@ -92,7 +96,9 @@ export class Files {
       );
     }
     const send = (overwrite: string) =>
-      call("PUT", address("/api/files/content", { path, overwrite }), file);
+      call("PUT", address("/api/files/content", { path, overwrite }), file).then(() =>
+        toast(text("uploaded", { name })),
+      );
     const replace = async () => {
       if (await confirmed(text("confirmReplace", { name }))) await send("true");
     };

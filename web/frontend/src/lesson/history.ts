@@ -2,11 +2,10 @@ import { address, call } from "../api";
 import { button, confirmed, make } from "../dom";
 import { enrich } from "../enrich";
 import type { Editor } from "./editor";
-import type { Run } from "./messages";
+import { labelOf, type Result, type Run } from "./messages";
 import { page, showSheet, text } from "./page";
 
-interface PastRun extends Run {
-  source: string;
+interface PastRun extends Run, Pick<Result, "source" | "judgement"> {
   ended_at: number;
   html: string;
 }
@@ -15,10 +14,9 @@ export async function showHistory(block: string, editor?: Editor) {
   const runs = await call<PastRun[]>("GET", address("/api/runs", { lesson: page.lesson, block }));
   const versions = runs.map((run) => {
     const when = new Date(run.ended_at * 1000).toLocaleString(document.documentElement.lang);
-    const fellShort = run.check && run.check.verdict !== "passed";
-    const words = `${text(fellShort ? "unfinishedState" : run.status)} · ${when}`;
-    const state = make("span", { className: "state" }, words);
-    state.dataset.state = fellShort ? "stopped" : run.status;
+    const [label, colour] = labelOf(run, run);
+    const state = make("span", { className: "state" }, `${text(label)} · ${when}`);
+    state.dataset.state = colour;
     const bar = make(
       "div",
       { className: "block-bar" },

@@ -1,5 +1,5 @@
 import { call } from "../api";
-import { attempt, find, wire } from "../dom";
+import { attempt, find, toast, wire } from "../dom";
 import type { Loss } from "./connection";
 import { Files } from "./files";
 import type { State } from "./messages";
@@ -16,7 +16,7 @@ export class LabPanel {
     wire(this.panel, {
       start: () => call("POST", "/api/lab/start"),
       stop: () => call("POST", "/api/lab/stop"),
-      restart: () => call("POST", "/api/lab/restart"),
+      restart: () => call("POST", "/api/lab/restart").then(() => toast(text("labRestarts"))),
       "show-terminal": () => this.reveal("terminal"),
       "show-files": () => this.reveal("files"),
       toggle: () => this.expand(!this.panel.classList.contains("expanded")),

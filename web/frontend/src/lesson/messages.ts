@@ -88,3 +88,12 @@ export interface Work {
 export function isOpen(status: Status): boolean {
   return status === "queued" || status === "running";
 }
+
+/** The name of a run's state in words, and the state whose colour it has. */
+export function labelOf(run: Run, result?: Pick<Result, "judgement">): [string, string] {
+  if (result?.judgement === "failed_as_meant") return ["failedAsMeant", "succeeded"];
+  if (run.status === "succeeded" && result?.judgement !== "passed") {
+    return ["unfinishedState", "stopped"];
+  }
+  return [run.status, run.status];
+}

@@ -2,7 +2,7 @@
 
 import { address, call } from "../api";
 import { confirmed, find, make, toast, wire } from "../dom";
-import { isOutdated } from "./banners";
+import { explainGone, isOutdated } from "./banners";
 import { blanks } from "./blanks";
 import { Block, type BlockHost } from "./block";
 import type { Note, Work } from "./messages";
@@ -205,7 +205,7 @@ async function openInJupyterLab(): Promise<void> {
     "POST",
     "/api/files/notebook",
     asked,
-  );
+  ).catch(explainGone);
   const href = address("/jupyterlab", { path });
   const link = make(
     "a",

@@ -30,6 +30,8 @@ export class Terminal {
     this.xterm.onData((keys) => this.type(new TextEncoder().encode(keys)));
     this.xterm.onBinary((keys) => this.type(Uint8Array.from(keys, (key) => key.charCodeAt(0))));
     this.xterm.onKey(onKey);
+    // Pasting and input methods press no key.
+    for (const type of ["paste", "input"]) element.addEventListener(type, onKey, { capture: true });
     this.xterm.onResize(() => this.sendSize());
     // xterm.js measures its font once, so the font must be there first.
     document.fonts.load(`13px ${FONT}`).finally(() => {

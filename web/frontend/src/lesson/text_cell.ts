@@ -9,7 +9,8 @@ export function enableTextCell(element: HTMLElement, key: string, work?: Work) {
   const rendered = find(".rendered", element);
   const [edit, finish] = [find("[data-do=edit]", element), find("[data-do=finish]", element)];
   const show = (saved?: Work) => {
-    rendered.innerHTML = saved?.html ?? "";
+    if (saved?.html) rendered.innerHTML = saved.html;
+    else rendered.textContent = area.value; // Only the server renders it.
     enrich(rendered);
   };
   const setEditing = (editing: boolean) => {
@@ -29,7 +30,10 @@ export function enableTextCell(element: HTMLElement, key: string, work?: Work) {
 
   load(work);
   setEditing(!area.value);
-  area.addEventListener("input", () => save(key, { kind: "text", text: area.value, saved: show }));
+  area.addEventListener("input", () => {
+    show();
+    save(key, { kind: "text", text: area.value, saved: show });
+  });
   area.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || !event.shiftKey) return;
     event.preventDefault();
