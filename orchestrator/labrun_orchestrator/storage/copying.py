@@ -23,7 +23,7 @@ def sqlite_file(path: Path) -> Iterator[Database]:
 def tables_in(connection: Connection, among: Collection[str]) -> list[Table]:
     """As they are there, each after those that it refers to."""
     (found := MetaData()).reflect(connection, only=lambda name, _: name in among)
-    return found.sorted_tables
+    return [table for table in found.sorted_tables if table.name in among]  # Not their parents.
 
 
 def copied_tables(source: Connection, target: Connection) -> list[Table]:
