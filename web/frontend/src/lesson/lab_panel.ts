@@ -16,7 +16,7 @@ export class LabPanel {
     wire(this.panel, {
       start: () => call("POST", "/api/lab/start"),
       stop: () => call("POST", "/api/lab/stop"),
-      restart: () => call("POST", "/api/lab/restart").then(() => toast(text("labRestarts"))),
+      restart: restartLab,
       "show-terminal": () => this.reveal("terminal"),
       "show-files": () => this.reveal("files"),
       toggle: () => this.expand(!this.panel.classList.contains("expanded")),
@@ -86,4 +86,9 @@ export class LabPanel {
     find("[data-do=start]", this.panel).hidden = state !== "stopped" && state !== "failed";
     this.say(message);
   }
+}
+
+export async function restartLab(): Promise<void> {
+  await call("POST", "/api/lab/restart");
+  toast(text("labRestarts"));
 }

@@ -3,6 +3,7 @@
 import { address, call, Refusal } from "../api";
 import { attempt, button, confirmed, make } from "../dom";
 import type { Block } from "./block";
+import { restartLab } from "./lab_panel";
 import type { Explanation, Note, Result, Run } from "./messages";
 import { page, text } from "./page";
 
@@ -87,7 +88,7 @@ function remedies(block: Block, run: Run): Node[] {
     ];
   }
   if (["process_limit", "tmp_full", "terminal_failed"].includes(run.reason ?? "")) {
-    return [button(text("restartLab"), () => call("POST", "/api/lab/restart"))];
+    return [button(text("restartLab"), restartLab)];
   }
   return [];
 }
