@@ -208,6 +208,25 @@ def test_after_a_stop_one_click_runs_the_cells_above(page):
     expect(block(page, 3).locator(".outputs")).to_have_text("40")
 
 
+LATE_RUN_NEWS = """
+Object.defineProperty(WebSocket.prototype, "onmessage", {
+  set(take) {
+    this.addEventListener("message", (event) =>
+      setTimeout(take, String(event.data).startsWith('{"type":"run"') ? 500 : 0, event));
+  },
+});
+"""
+
+
+def test_running_all_goes_on_when_a_run_ends_before_its_request_is_answered(page):
+    page.add_init_script(LATE_RUN_NEWS)
+    page.reload()
+    page.route("**/api/runs", lambda route: route.continue_(url=f"{route.request.url}?wait=60"))
+    write(block(page, 2), "def double(x): return 2 * x\nprint('defined')")
+    choose(page.locator("#ui-tools"), "run-all")
+    expect(page.locator("#ui-progress-text")).to_have_text("3 of 4 done")
+
+
 def test_what_a_lab_displays_never_runs_on_our_origin(page):
     script = "<script>try { parent.hacked = 1 } catch { document.write('walled in') }</script>"
     write(

@@ -99,7 +99,7 @@ def test_a_lab_that_docker_will_not_remove_has_failed_and_the_console_says_why(h
         assert learner.lab_becomes("failed")["reason"] == "lab_failed"
         assert learner.wait(running)["status"] == "interrupted"
         assert "could not be removed" in host.labrun("lab", "log", learner.email).stdout
-        warning = tabs.open(host.url, "/admin/hosts", host.admin()).locator("p.warning")
+        warning = tabs.open(host.url, "/admin/hosts", host.admin()).locator("main p.warning")
         expect(warning).to_contain_text("(permission <denied>). Restart Docker")
         assert "Restart Docker" in host.labrun("host", "list").stdout
     finally:

@@ -100,8 +100,10 @@ export class Block {
           block: this.key,
         };
         const run = await call<Run>("POST", "/api/runs", asked).catch(explainGone);
-        // The socket may have been quicker than this reply.
-        if (this.shown?.id !== run.id) this.showRun({ run });
+        // The socket may have been quicker than this reply, and only it brings a run's result.
+        if (this.shown?.id !== run.id || !this.status) {
+          this.showRun({ run: isOpen(run.status) ? run : { ...run, status: "running" } });
+        }
         this.host.started(run, this.kind);
       } finally {
         this.submitting = false;
