@@ -65,7 +65,7 @@ class SignedOut(Exception):
 @router.websocket("/api/socket")
 async def page_socket(socket: WebSocket, site: TheSite, lesson: str, language: str = "") -> None:
     account = await get_visitor(socket)
-    stored = await run_in_threadpool(_published, site, lesson) if account else None
+    stored = await run_in_threadpool(site.core.catalogue.find, lesson) if account else None
     # Accepted even so, because a page cannot read why a handshake was refused.
     await socket.accept()
     if account is None or stored is None:
@@ -89,12 +89,6 @@ async def page_socket(socket: WebSocket, site: TheSite, lesson: str, language: s
             del site.sockets[account.id]
     with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # The page may have gone first.
         await socket.close(code)
-
-
-def _published(site: Site, lesson_id: str) -> StoredLesson | None:
-    with contextlib.suppress(NotFound):
-        return site.core.catalogue.lesson(lesson_id)
-    return None
 
 
 class Page:
@@ -165,7 +159,7 @@ class Page:
 
     def _look(self) -> tuple[LabStatus, list[Run], dict[str, Any]]:
         core, account_id, language = self._core, self._account.id, self._reader.language
-        published = _published(self._site, self._lesson.id)
+        published = core.catalogue.find(self._lesson.id)
         # The page stays useful if its lesson is taken down.
         self._lesson = lesson = published or self._lesson
         builds = {build.state for build in core.library.builds(lesson.course.version)}

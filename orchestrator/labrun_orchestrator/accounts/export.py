@@ -40,8 +40,8 @@ def lesson_notebooks(core: Core, account_id: str) -> dict[str, str]:
 
 def _as_last_seen(core: Core, lesson_id: str, rows: list[Work | Run]) -> StoredLesson | None:
     """The published lesson, or else one that the learner has seen. Never an upload's."""
-    with contextlib.suppress(NotFound):
-        return core.catalogue.lesson(lesson_id)
+    if published := core.catalogue.find(lesson_id):
+        return published
     newest_first = sorted(rows, key=lambda row: -row.created_at)
     for version_id in dict.fromkeys(filter(None, (row.version_id for row in newest_first))):
         with contextlib.suppress(NotFound):

@@ -99,12 +99,17 @@ class Catalogue:
             lesson_id = next(ids, lesson_id)
         return course.lesson(lesson_id)
 
+    def find(self, lesson_id: str) -> StoredLesson | None:
+        """As `lesson` for somebody who is signed in, but None if it is not published."""
+        try:
+            return self.lesson(lesson_id)
+        except NotFound:
+            return None
+
     def present_id(self, lesson_id: str) -> str:
         """The id under which learners' work in that lesson is stored now."""
-        try:
-            return self.lesson(lesson_id).id
-        except NotFound:
-            return lesson_id
+        lesson = self.find(lesson_id)
+        return lesson.id if lesson else lesson_id
 
     def asset(self, course: StoredCourse, sha256: str) -> VersionFile:
         with self._database.read() as session:

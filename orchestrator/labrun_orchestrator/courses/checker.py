@@ -87,7 +87,7 @@ def _fault(core: Core, run: Run, block: Block) -> str | None:
         return f"the check fails: {run.hint}" if run.verdict == "failed" else None
     if block.raises and run.status == "failed" and not run.reason:
         # It must count for a learner who runs it, and an untouched exercise never does.
-        if block.exercise or block.id in core.workbook.standing(run.account_id).passed[run.lesson]:
+        if block.exercise or core.workbook.passed(run.account_id, run.lesson, block.id):
             return None
         return f"the block is meant to fail, but not with this error: {run.error}"
     if run.reason:

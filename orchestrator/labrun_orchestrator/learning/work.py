@@ -146,12 +146,9 @@ class Workbook:
 
     def _lesson_for(self, account_id: str, change: Change) -> StoredLesson | None:
         """Refuses what has no place in the lesson, unless it was typed into an earlier version."""
-        try:
-            lesson = self._catalogue.lesson(change.lesson)
-        except NotFound:
-            lesson = None
-            if change.lesson not in self.lessons(account_id):
-                self._catalogue.version(change.version or "").lesson(change.lesson)
+        lesson = self._catalogue.find(change.lesson)
+        if lesson is None and change.lesson not in self.lessons(account_id):
+            self._catalogue.version(change.version or "").lesson(change.lesson)
         if change.kind in _OWN:
             fits = bool(_OWN_KEY.fullmatch(change.key) and (lesson or change.version))
         else:

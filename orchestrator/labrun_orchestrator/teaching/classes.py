@@ -184,9 +184,9 @@ class Classes:
         """`moment` is when the lesson begins. The labs start a few minutes before it."""
         if moment is not None:
             self._require_published(classroom)
-        # A form's time has no seconds, so the present minute is not past.
-        if moment is not None and moment < time.time() - 60:
-            raise Refusal("time_past", N_("That time is in the past, so nothing was changed."))
+            # A form's time has no seconds, so the present minute is not past.
+            if moment < time.time() - 60:
+                raise Refusal("time_past", N_("That time is in the past, so nothing was changed."))
         self._database.change(update(Classroom).filter_by(id=classroom.id).values(warm_at=moment))
 
     def warm_those_due(self) -> None:

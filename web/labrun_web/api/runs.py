@@ -8,7 +8,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from labrun_lab.channels import Declined
 from labrun_lab.eventlog import Event
 from labrun_lab.waiting import race
-from labrun_orchestrator.errors import N_, Conflict, NotFound
+from labrun_orchestrator.errors import N_, Conflict
 from labrun_orchestrator.lessons.model import Kind
 from labrun_orchestrator.runs.judging import Judgement, judge
 from labrun_orchestrator.runs.runs import is_whole
@@ -118,9 +118,7 @@ async def history(
     reader, painter = Reader(site.core, account, language), Painter()
 
     def work() -> list[PastRun]:
-        stored = None
-        with contextlib.suppress(NotFound):
-            stored = site.core.catalogue.lesson(lesson)
+        stored = site.core.catalogue.find(lesson)
         return [
             PastRun.of(
                 run,
