@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from labrun_orchestrator import installation
-from labrun_orchestrator.core import Core
+from labrun_orchestrator.factory import Services
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.storage import schema
 from labrun_orchestrator.storage.tables import Account, Member, Progress, new_id
@@ -24,9 +24,9 @@ PASSWORD = "correct horse battery"
 LESSON = "long/lesson"
 
 
-def fill_class(core: Core, class_id: str, learners: int) -> None:
+def fill_class(services: Services, class_id: str, learners: int) -> None:
     chance, ids = random.Random(1), [new_id() for _ in range(learners)]
-    blocks = core.catalogue.lesson(LESSON).content.blocks
+    blocks = services.catalogue.lesson(LESSON, None).content.blocks
 
     def result() -> dict[str, object]:
         if chance.random() >= 0.1:
@@ -43,27 +43,27 @@ def fill_class(core: Core, class_id: str, learners: int) -> None:
             for block in blocks
         ],
     }
-    with core.database.write() as session:
+    with services.database.write() as session:
         for table, values in rows.items():
             session.execute(insert(table.__table__), values)
 
 
 def main(folder: Path, blocks: int) -> None:
     installation.create(folder)
-    core = Core(Settings(data_dir=folder))
-    schema.migrate(core.database)
+    services = Services(Settings(data_dir=folder))
+    schema.migrate(services.database)
     (course := folder / "long").mkdir()
     (course / "lesson.md").write_text(
         "".join(f"```python\nx = {n}\n```\n\n" for n in range(blocks))
     )
-    core.library.add(course)
-    teacher = core.signup.create_admin("teacher@school.example", PASSWORD)
-    client = TestClient(create(core), base_url=core.settings.url)
+    services.library.add(course)
+    teacher = services.signup.create_admin("teacher@school.example", PASSWORD)
+    client = TestClient(create(services), base_url=services.settings.url)
     client.post("/api/login", json={"email": teacher.email, "password": PASSWORD})
     print("| Learners | Page | CPU time |\n| --- | --- | --- |")
     for learners in (30, 100, 1000):
-        classroom = core.classes.create(teacher.id, "long", "Class")
-        fill_class(core, classroom.id, learners)
+        classroom = services.classes.create(teacher, "long", "Class")
+        fill_class(services, classroom.id, learners)
         times = []
         for _ in range(5):
             began = time.process_time()

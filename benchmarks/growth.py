@@ -33,7 +33,7 @@ def idle_labs(server: Server) -> Iterator[Figures]:
         before = cpu_seconds()
         time.sleep(IDLE_SECONDS)
         status = dict(line.split(":") for line in (process / "status").read_text().splitlines())
-        with server.core().database.read() as session:
+        with server.services().database.read() as session:
             clients = text("SELECT count(*) FROM pg_stat_activity WHERE client_addr IS NOT NULL")
             connections = session.execute(clients).scalar_one()
         yield {
@@ -43,19 +43,19 @@ def idle_labs(server: Server) -> Iterator[Figures]:
             "worker's open files and links": len(os.listdir(process / "fd")),
             "database connections, all processes": connections,
         }
-    server.core().labs.stop_all()
+    server.services().labs.stop_all()
     for learner in learners:
         learner.lab_becomes("stopped")
 
 
 def accounts(server: Server, admin: Learner, learner: Learner) -> Iterator[Figures]:
-    core = server.core()
+    services = server.services()
     for size in (1000, 10_000):
-        with core.database.write() as session:
+        with services.database.write() as session:
             ids = [
                 f"filler{n}" for n in range(session.scalar(select(func.count(Account.id))), size)
             ]
-            here = {"host_id": core.installation.host_id}
+            here = {"host_id": services.installation.host_id}
             session.execute(
                 insert(Account), [{"id": i, "email": f"{i}@school.example"} for i in ids]
             )
@@ -74,12 +74,12 @@ def accounts(server: Server, admin: Learner, learner: Learner) -> Iterator[Figur
 
 def stored_runs(server: Server, admin: Learner, learner: Learner) -> Iterator[Figures]:
     """Spread evenly over the accounts and over the half year for which runs are kept."""
-    core, block = server.core(), learner.blocks()[0]
-    run = core.runs.get(core.roster.get(learner.email).id, learner.run_block(block)["id"])
+    services, block = server.services(), learner.blocks()[0]
+    run = services.runs.get(services.roster.get(learner.email).id, learner.run_block(block)["id"])
     copied = ("lab_id", "version_id", "lesson", "block", "kind", "source", "language", "status")
     template = {name: getattr(run, name) for name in (*copied, "events", "ended_at")}
     for size in (20_000, 200_000):
-        with core.database.write() as session:
+        with services.database.write() as session:
             owners = session.scalars(select(Account.id)).all()
             rows = [
                 template
@@ -108,7 +108,7 @@ def long_lesson(server: Server, course: Path, learner: Learner) -> Iterator[Figu
         (folder := Path(tempfile.mkdtemp(dir=server.folder))).joinpath("a.md").write_text(
             original * times
         )
-        reading = timed(server.core().library.add, folder)
+        reading = timed(server.services().library.add, folder)
         lesson = f"{folder.name}/a"
         yield {"import": reading} | _medians(
             ("the page", _getting(learner, f"/lessons/{lesson}")),

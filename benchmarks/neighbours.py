@@ -108,13 +108,13 @@ def failed_blocks(server: Server) -> Iterator[Row]:
     def opening(count: int) -> float:
         author, learner = Author(server, server.folder), server.learner()
         author.publish("".join(cell(f"x{n + 1} = x{n}") for n in range(count)))
-        blocks, core = learner.blocks(author.lesson), server.core()
-        account = core.roster.get(learner.email).id
-        failed = core.runs.get(account, learner.run_block(blocks[0], author.lesson)["id"])
+        blocks, services = learner.blocks(author.lesson), server.services()
+        account = services.roster.get(learner.email).id
+        failed = services.runs.get(account, learner.run_block(blocks[0], author.lesson)["id"])
         copied = ("account_id", "lab_id", "version_id", "lesson", "kind", "language", "status")
         run = {name: getattr(failed, name) for name in (*copied, "events", "size", "ended_at")}
         its = {"account_id": account, "lesson": author.lesson, "passed": False}
-        with core.database.write() as session:
+        with services.database.write() as session:
             for number, block in enumerate(blocks[1:], 1):
                 key = {"block": block["id"]}
                 error, run_id = f"NameError: name 'x{number}' is not defined", f"{account}-{number}"

@@ -1,4 +1,4 @@
 """The lab image's build context, and all of our code that runs inside that image.
 
-`channels` and `eventlog` are also used by the worker, at the other end of the link.
+The worker and web use `protocol` too, at the other end of the link.
 """

@@ -16,7 +16,7 @@ from redis.retry import Retry
 WAKE_CHANNEL = "labrun.wake"
 
 Topic = Literal["lab", "run", "session", "note", "work"]
-Task = Literal["dispatch", "tend", "prove"]
+Task = Literal["dispatch", "reconcile", "ping"]
 
 log = structlog.get_logger()
 
@@ -26,6 +26,8 @@ def queue_of(host_id: str) -> str:
 
 
 class Bus:
+    """The sending side of tasks and wake-ups."""
+
     def __init__(self, url: str) -> None:
         self.url = url
         self.redis = redis.Redis.from_url(

@@ -19,15 +19,19 @@ class Refusal(Exception):
 
 
 class SignInNeeded(Refusal):
+    """A refusal for want of a session, or of the right password."""
+
     status = 401
 
 
 class Forbidden(Refusal):
+    """A refusal that may be admitted openly."""
+
     status = 403
 
 
 class NotFound(Refusal):
-    """Also what somebody else's things look like."""
+    """A refusal for what does not exist, or is somebody else's."""
 
     status = 404
 
@@ -36,18 +40,26 @@ class NotFound(Refusal):
 
 
 class Conflict(Refusal):
+    """A refusal because of the state that something is in."""
+
     status = 409
 
 
 class TooLarge(Refusal):
+    """A refusal at a limit on size."""
+
     status = 413
 
 
 class TooMany(Refusal):
+    """A refusal at a limit on rate or number."""
+
     status = 429
 
 
 class Unavailable(Refusal):
+    """A refusal while a part of the platform is away."""
+
     status = 503
 
 

@@ -24,6 +24,8 @@ _SQLITE = "labrun.sqlite3"
 
 @dataclass(frozen=True, repr=False)
 class Installation:
+    """An installation's ids, secrets and stores."""
+
     id: str
     host_id: str
     secret: str

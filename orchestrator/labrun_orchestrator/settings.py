@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, Validati
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from labrun_orchestrator.errors import SetupError
-from labrun_orchestrator.mail.server import SmtpServer
+from labrun_orchestrator.smtp_url import SmtpServer
 
 MB = 1024 * 1024
 DAY = 24 * 3600
@@ -36,6 +36,8 @@ def _sender(sender: str) -> str:
 
 
 class Settings(BaseSettings):
+    """The settings of one process."""
+
     model_config = SettingsConfigDict(env_prefix="LABRUN_", env_ignore_empty=True, frozen=True)
 
     data_dir: Path = Path("~/.local/share/labrun").expanduser()

@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from sqlalchemy.exc import OperationalError
 
 from labrun_orchestrator import logs
-from labrun_orchestrator.core import Core
+from labrun_orchestrator.accounts.signup import SignUp
 from labrun_orchestrator.errors import Refusal, SetupError
+from labrun_orchestrator.factory import Services
 from labrun_orchestrator.settings import Settings, load_settings
 from labrun_orchestrator.storage import schema
 
@@ -33,14 +34,14 @@ def one_line_errors() -> Iterator[None]:
         sys.exit(f"labrun: The database cannot be used ({cause}). Check LABRUN_DATABASE_URL.")
 
 
-def open_core(settings: Settings) -> Core:
-    core = Core(settings)
-    schema.require_current(core.database)
-    return core
+def open_services(settings: Settings) -> Services:
+    services = Services(settings)
+    schema.require_current(services.database)
+    return services
 
 
 @contextlib.contextmanager
-def serving() -> Iterator[Core]:
+def serving() -> Iterator[Services]:
     with one_line_errors():
         settings = load_settings()
         logs.configure(plain=settings.log_format == "plain")
@@ -52,11 +53,11 @@ def serving() -> Iterator[Core]:
             threading.Thread(
                 target=_end_with_parent, args=[int(os.environ.pop(LIFELINE))], daemon=True
             ).start()
-        yield open_core(settings)
+        yield open_services(settings)
 
 
 def _end_with_parent(lifeline: int) -> None:
-    """Even if `labrun up` is killed, no second worker may be left beside the next one."""
+    """Ends this process with `labrun up`, so that no worker is left beside the next one."""
     os.read(lifeline, 1)
     os.kill(os.getpid(), signal.SIGTERM)
 
@@ -72,7 +73,7 @@ def require_free_port(settings: Settings) -> None:
         ) from None
 
 
-def announce(core: Core) -> None:
-    if link := core.signup.setup_link():
+def announce(settings: Settings, signup: SignUp) -> None:
+    if link := signup.setup_link():
         print(f"To become the administrator, open this link, which works once: {link}")
-    print(f"labrun is ready at {core.settings.url}", flush=True)
+    print(f"labrun is ready at {settings.url}", flush=True)

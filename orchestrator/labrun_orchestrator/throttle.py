@@ -28,6 +28,8 @@ EXPORTS_BY_ACCOUNT = limits.parse("20/10 minutes")
 
 
 class Throttle:
+    """The counters behind the rate limits."""
+
     def __init__(self, bus: Bus) -> None:
         self._shared = FixedWindowRateLimiter(
             RedisStorage(bus.url, connection_pool=bus.redis.connection_pool)

@@ -34,12 +34,12 @@ def refreshed(page):
 
 
 def id_of(site, person):
-    return site.core().roster.get(person.email).id
+    return site.services().roster.get(person.email).id
 
 
 @pytest.fixture
 def teacher(site, new_learner):
-    site.core().roster.set_role(id_of(site, person := new_learner()), "teacher")
+    site.services().roster.set_role(id_of(site, person := new_learner()), "teacher")
     return person
 
 
@@ -86,7 +86,7 @@ def test_a_half_written_note_outlasts_its_groups_moving_and_dissolving(
     leaving.value.dismiss()
     press(hers, "Send the note", "Learners who got it: 1")
     expect(groups).to_have_count(1)
-    assert site.core().classes.notes_for(id_of(site, ann), FIRST)[0].text == "  Run block 2"
+    assert site.services().classes.notes_for(id_of(site, ann), FIRST)[0].text == "  Run block 2"
 
     groups.locator("textarea").fill("Not by zero")
     ben.ok("POST", f"/api/classes/{classroom['id']}/leave")
@@ -214,7 +214,7 @@ def test_the_account_page(site, tabs, teacher, classroom):
 
     card(page, "Delete your account").locator("[name=password]").fill(password)
     for answer in ("Cancel", "Go ahead"):
-        assert len(site.core().classes.taught_by(site.core().roster.get(email).id)) == 1
+        assert len(site.services().classes.taught_by(site.services().roster.get(email).id)) == 1
         expect(page.locator("form[aria-busy]")).to_have_count(0)
         press(page, "Delete my account", asks=True)
         expect(page.locator("#ui-question")).to_contain_text("Year 7")

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from labrun_lab.protocol.messages import GetStatus
 from playwright.sync_api import expect
 from support.authoring import cell
 from support.browsing import block, run, write
@@ -72,11 +73,11 @@ def test_work_in_jupyterlab_is_there_for_run(site, tabs, learner):
 
 
 def is_working(site, learner):
-    core = site.core()
-    lab = core.labs.status(core.roster.get(learner.email).id)
+    services = site.services()
+    lab = services.labs.status(services.roster.get(learner.email).id)
     with ThreadPoolExecutor() as thread:  # Playwright has this thread's event loop.
-        status = thread.submit(asyncio.run, core.gateway.call(lab.address, "status", lab=lab.id))
-    return status.result()["working"]
+        status = thread.submit(asyncio.run, services.gateway.to_lab(lab).call(GetStatus()))
+    return status.result().working
 
 
 def test_a_cell_that_runs_in_jupyterlab_is_work(site, tabs, learner):

@@ -6,7 +6,6 @@ import subprocess
 import zipfile
 
 import pytest
-from labrun_orchestrator.storage.backup import back_up
 from support.places import BASICS, FIRST, environment, eventually
 from support.servers import Laptop, Server
 
@@ -133,7 +132,7 @@ def test_a_backup_without_homes_replaces_nothing_and_is_not_restored_unasked(tmp
             pytest.raises(OSError, match="disk is full"),
             FailingOnce(cut := tmp_path / "cut.zip", "w") as output,
         ):
-            back_up(new.core(), output, print)
+            new.services().backups.write(output, print)
         assert "database.sqlite3" not in zipfile.ZipFile(cut).namelist()
 
 

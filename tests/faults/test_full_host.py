@@ -46,12 +46,12 @@ def server(tmp_path_factory):
 
 def leave_usable(server, megabytes, **settings):
     """Starts a worker that may share out only this much, and gives its settings."""
-    core = server.core()
-    core.labs.stop_all()
+    services = server.services()
+    services.labs.stop_all()
     eventually(lambda: not server.containers())
     emptied = time.time()
-    eventually(lambda: core.hosts.all()[0].heartbeat_at > emptied + 1)
-    free_mb = core.hosts.all()[0].report["memory_free"] // 2**20
+    eventually(lambda: services.hosts.all()[0].heartbeat_at > emptied + 1)
+    free_mb = services.hosts.all()[0].report["memory_free"] // 2**20
     settings["memory_reserve_mb"] = free_mb - megabytes
     server.start_worker_afresh(**settings)
     return settings
@@ -62,7 +62,7 @@ def measured(server, lesson):
     return json.loads(said[-1])
 
 
-def test_a_light_lesson_is_measured_and_then_seats_the_whole_class(server):
+def test_a_light_lesson_is_measured_and_then_admits_the_whole_class(server):
     leave_usable(server, 1500)
     learners = [server.learner() for _ in range(8)]
     runs = [each.start("print('in')", "cell", LIGHT) for each in learners]
@@ -71,11 +71,11 @@ def test_a_light_lesson_is_measured_and_then_seats_the_whole_class(server):
     ] * 8
     assert {each.lab()["state"] for each in learners} == {"running"}
     need = measured(server, LIGHT)
-    assert need["lasting_mb"] < 90 and 100 <= need["passing_mb"] < 130
-    assert server.containers("trial") == []
-    assert b"trial" not in server.containers("keeper")[0].exec_run("ls -A /homes").output
+    assert need["kept_mb"] < 90 and 100 <= need["peak_mb"] < 130
+    assert server.containers("throwaway") == []
+    assert server.containers("keeper")[0].exec_run("ls -A /homes/.scratch").output == b""
     assert learners[0].sh("echo in", lesson="sizes/serving") == "in\n"
-    assert 200 < measured(server, "sizes/serving")["lasting_mb"] < 250
+    assert 200 < measured(server, "sizes/serving")["kept_mb"] < 250
 
 
 def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):
@@ -86,7 +86,7 @@ def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):
         each.ok("POST", "/api/lab/start")
         each.lab_becomes("running")
     assert first.cell(FILL, lesson=HEAVY)["text"] == "in\n"
-    assert measured(server, HEAVY)["lasting_mb"] > 650
+    assert measured(server, HEAVY)["kept_mb"] > 650
 
     block(page, 1).locator("[data-do=run]").click()
     expect(block(page, 1)).to_contain_text("starts by itself when it is your turn")
@@ -129,7 +129,7 @@ def test_on_a_full_host_a_learner_moves_on_by_giving_up_the_last_lessons_variabl
     neighbour.ok("POST", "/api/lab/start")
     neighbour.lab_becomes("running")
     learner.cell(FILL, lesson=HEAVY)
-    eventually(lambda: server.core().hosts.all()[0].room < 6)
+    eventually(lambda: server.services().hosts.all()[0].room < 6)
     assert learner.cell(FILL, lesson="sizes/sequel")["text"] == "in\n"
     assert learner.cell("held", lesson=HEAVY)["outputs"][0]["ename"] == "NameError"
     assert neighbour.lab()["state"] == "running"

@@ -6,8 +6,8 @@ import time
 
 import docker
 import pytest
-from labrun_orchestrator.admin.overview import LabQuery, Overview
-from labrun_orchestrator.storage import retention, tables
+from labrun_orchestrator.admin.queries import LabQuery
+from labrun_orchestrator.storage import tables
 from sqlalchemy import delete, update
 from support.learner import Learner
 from support.places import FIRST, eventually, free_port
@@ -47,7 +47,7 @@ def restart_container(name):
 
 def empty_redis(server, meanwhile):
     meanwhile()
-    server.core().bus.redis.flushall()
+    server.services().bus.redis.flushall()
 
 
 def kill_keeper(server, meanwhile):
@@ -197,16 +197,16 @@ def test_any_order_of_start_stop_reset_run_and_kill(server, seed):
         assert {line for line, status in ended.items() if line and status == "succeeded"} <= set(
             lines
         )
-    core = server.core()
-    running = len(Overview(core.database).labs(LabQuery(state="running")).items)
+    services = server.services()
+    running = len(services.admin_queries.labs(LabQuery(state="running")).items)
     eventually(lambda: len(server.containers()) == running)
 
 
 def test_old_runs_go_and_each_blocks_last_result_stays(server):
-    learner, core = server.learner(), server.core()
+    learner, services = server.learner(), server.services()
     old, latest = (learner.run_block(learner.blocks()[0])["id"] for _ in range(2))
-    core.database.change(update(tables.Run).values(created_at=time.time() - 200 * 86400))
-    retention.forget_the_old(core)
+    services.database.change(update(tables.Run).values(created_at=time.time() - 200 * 86400))
+    services.retention.delete_expired()
     assert [learner.get(f"/api/runs/{each}").status_code for each in (old, latest)] == [404, 200]
 
 
@@ -216,12 +216,12 @@ def test_with_an_emptied_database_orphans_go_and_homes_and_strangers_stay(server
     homes = set(server.homes())
 
     def empty_the_database():
-        with server.core().database.write() as session:
+        with server.services().database.write() as session:
             for table in reversed(tables.Table.metadata.sorted_tables):
                 session.execute(delete(table))
 
     FAULTS["worker"](server, empty_the_database)
     eventually(lambda: server.is_healthy() and not server.containers())
-    eventually(lambda: server.core().hosts.all()[0].report["unknown_homes"] == len(homes))
+    eventually(lambda: server.services().hosts.all()[0].report["unknown_homes"] == len(homes))
     assert set(server.homes()) == homes
     assert regular.sh("echo $A") == "untouched\n"

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import docker
 import pytest
-from labrun_orchestrator.admin.overview import LabQuery, Overview
-from labrun_orchestrator.storage import retention
+from labrun_orchestrator.admin.queries import LabQuery
 from labrun_orchestrator.storage.tables import Host
 from sqlalchemy import update
 from support.places import eventually, needs_shared
@@ -38,7 +37,7 @@ def server(tmp_path_factory):
             **own,
         )
         running.join()
-        eventually(lambda: len(running.core().hosts.serving()) == 2, 300)
+        eventually(lambda: len(running.services().hosts.serving()) == 2, 300)
         yield running
         running.stop()
         running.spawn("destroy", "destroy", "--yes", variables={"DOCKER_HOST": address}, **own)
@@ -46,7 +45,7 @@ def server(tmp_path_factory):
 
 
 def host_of(server, learner):
-    (lab,) = Overview(server.core().database).labs(LabQuery(search=learner.email)).items
+    (lab,) = server.services().admin_queries.labs(LabQuery(search=learner.email)).items
     return lab.host
 
 
@@ -71,15 +70,17 @@ def test_new_labs_go_where_there_is_room_and_learners_return_to_their_homes(serv
 
 
 def test_a_dead_hosts_learners_are_told_so_and_get_their_homes_back(server):
-    learner, core = with_a_note(server), server.core()
+    learner, services = with_a_note(server), server.services()
     run_id = learner.start("echo go; sleep 999")
     learner.wait_for_text(run_id, "go")
     server.kill("second")
-    core.database.change(update(Host).filter_by(name="two").values(heartbeat_at=time.time() - 3600))
+    services.database.change(
+        update(Host).filter_by(name="two").values(heartbeat_at=time.time() - 3600)
+    )
     assert (learner.lab()["state"], learner.lab()["reason"]) == ("failed", "host_down")
     assert learner.post("/api/lab/start").status_code == 503
     assert "down" in server.labrun("host", "list").stdout
-    retention.end_runs_of_dead_hosts(core)
+    services.retention.end_runs_of_dead_hosts()
     assert (learner.look(run_id)["status"], learner.look(run_id)["reason"]) == (
         "interrupted",
         "host_down",
@@ -91,13 +92,13 @@ def test_a_dead_hosts_learners_are_told_so_and_get_their_homes_back(server):
 
 
 def test_after_an_engine_restart_each_learner_has_their_own_home(server):
-    eventually(lambda: len(server.core().hosts.serving()) == 2)
+    eventually(lambda: len(server.services().hosts.serving()) == 2)
     learners = [with_a_note(server) for _ in range(3)]
     assert {host_of(server, each) for each in learners} == {"two"}
     run_id = learners[0].start("echo once >> starts; echo go; sleep 999")
     learners[0].wait_for_text(run_id, "go")
     os.kill(int(Path("/run/offline-docker/second/pid").read_text()), signal.SIGKILL)
-    eventually(lambda: not server.core().hosts.get("two").ready)
+    eventually(lambda: not server.services().hosts.get("two").ready)
     start_second_engine()
     assert learners[0].wait(run_id)["status"] == "interrupted"
     for learner in reversed(learners):

@@ -4,8 +4,8 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from labrun_orchestrator.lessons.highlight import highlight
-from labrun_orchestrator.lessons.outputs import render_markdown, render_output
+from labrun_orchestrator.lessons.rendering.highlight import highlight
+from labrun_orchestrator.lessons.rendering.outputs import render_markdown, render_output
 
 
 def display(mime, value):

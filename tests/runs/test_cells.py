@@ -242,7 +242,7 @@ def test_a_loop_that_redraws_ends_with_its_last_frame(learner):
 def test_a_run_that_we_fail_to_follow_is_stopped_in_the_lab(site, learner):
     learner.cell("import time; kept = 1")
     run_id = learner.start("while True: print(1); time.sleep(0.1)", "cell")
-    database = site.core().database
+    database = site.services().database
     database.change(
         text(
             f"CREATE TRIGGER fault BEFORE UPDATE OF events ON runs WHEN new.id = '{run_id}' "

@@ -2,7 +2,6 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from labrun_orchestrator.admin.overview import Overview
 from support.places import FIRST, GERMAN, SECOND, eventually, expected, needs_shared
 
 
@@ -135,7 +134,7 @@ def test_a_flood_is_cut_and_can_be_stopped(site, learner):
         learner.sh("echo after$((1 + 1))")
         assert "Too much output" in page.shows("after2")
     assert (run["status"], run["truncated"], len(run["text"])) == ("stopped", True, 1_000_000)
-    assert site.core().bus.redis.info("memory")["used_memory_peak"] < 20_000_000
+    assert site.services().bus.redis.info("memory")["used_memory_peak"] < 20_000_000
 
 
 def test_one_giant_line_is_cut_and_finishes(regular):
@@ -234,9 +233,9 @@ def test_two_tabs_on_a_stopped_lab_get_one_container(site, learner):
         runs = list(tabs.map(learner.command, ["echo $$ $(stat -c %Z /run/labrun/matplotlib)"] * 4))
     assert {run["status"] for run in runs} == {"succeeded"}
     assert len({run["text"] for run in runs}) == 1
-    core = site.core()
-    lab = core.labs.status(core.roster.get(learner.email).id)
-    assert [each.kind for each in Overview(core.database).lab_log(lab.id)][:2] == [
+    services = site.services()
+    lab = services.labs.status(services.roster.get(learner.email).id)
+    assert [each.kind for each in services.admin_queries.lab_log(lab.id)][:2] == [
         "started",
         "stopped",
     ]
@@ -245,12 +244,12 @@ def test_two_tabs_on_a_stopped_lab_get_one_container(site, learner):
 def test_a_task_delivered_twice_runs_once(site, learner):
     run_id = learner.start("echo x >> n.txt; echo go; read")
     learner.wait_for_text(run_id, "go")
-    core = site.core()
-    lab = core.labs.status(core.roster.get(learner.email).id)
+    services = site.services()
+    lab = services.labs.status(services.roster.get(learner.email).id)
     for _ in range(5):
-        core.bus.send(core.installation.host_id, "dispatch", lab.id)
+        services.bus.send(services.installation.host_id, "dispatch", lab.id)
     learner.ok("POST", f"/api/runs/{run_id}/input", {"text": ""})
-    core.bus.send(core.installation.host_id, "dispatch", lab.id)
+    services.bus.send(services.installation.host_id, "dispatch", lab.id)
     assert learner.sh("cat n.txt") == "x\n"
 
 

@@ -169,7 +169,7 @@ def test_a_large_home_that_was_used_only_briefly_outlasts_idle_empty_ones(site, 
     learner.sh("head -c 3000000 /dev/urandom > work")
     learner.stop_lab()
     idle = [home["id"] for home in learner.ok("GET", "/api/lab/homes")]
-    site.core().database.change(update(Home).where(Home.id.in_(idle)).values(used_seconds=9999))
+    site.services().database.change(update(Home).where(Home.id.in_(idle)).values(used_seconds=9999))
     for _ in range(2):
         learner.ok("POST", "/api/lab/reset")
     assert max(home["size"] or 0 for home in learner.ok("GET", "/api/lab/homes")) > 3_000_000
@@ -177,9 +177,11 @@ def test_a_large_home_that_was_used_only_briefly_outlasts_idle_empty_ones(site, 
 
 def test_a_deleted_account_leaves_no_home_and_signs_up_to_an_empty_one(site, learner):
     learner.sh("echo secret > note")
-    core = site.core()
-    with core.database.read() as session:
-        home = session.get(Lab, core.labs.status(core.roster.get(learner.email).id).id).home_id
+    services = site.services()
+    with services.database.read() as session:
+        home = session.get(
+            Lab, services.labs.status(services.roster.get(learner.email).id).id
+        ).home_id
     assert f"{home}.img" in site.homes()
     learner.ok("POST", "/api/account/delete", {"password": PASSWORD})
     eventually(lambda: f"{home}.img" not in site.homes())

@@ -55,7 +55,7 @@ class AwkwardHost(Installation):
 def host(site, tmp_path_factory):
     folder = tmp_path_factory.mktemp("host")
     answers = {"/word": (200, b"by proxy"), r"\.whl": (200, wheel())}
-    relay = EngineRelay(folder / "engine.sock", Engine(site.core().installation).socket)
+    relay = EngineRelay(folder / "engine.sock", Engine(site.services().installation).socket)
     with (
         answering(("127.0.0.1", 0), answers) as proxy,
         serving(relay),

@@ -55,7 +55,7 @@ def test_too_few_inotify_instances_are_warned_of(cgroups, limit, labs, warned):
 
 
 def test_ports_that_fail_at_boot_or_hide_ipv6_visitors_are_warned_of(site):
-    engine, project = Engine(site.core().installation), secrets.token_hex(4)
+    engine, project = Engine(site.services().installation), secrets.token_hex(4)
 
     def warnings_for(service, *address):
         labels = {"com.docker.compose.project": project, "com.docker.compose.service": service}

@@ -14,7 +14,7 @@ from support.places import ROOT, fresh_clone
 
 @pytest.fixture
 def engine(site):
-    return Engine(site.core().installation)
+    return Engine(site.services().installation)
 
 
 def test_git_checks_out_lf_even_where_it_is_set_to_crlf(tmp_path, monkeypatch):

@@ -109,7 +109,7 @@ def upgraded(request, tmp_path_factory):
             check=True,
         )
         # As a process that runs on through the upgrade has it.
-        site.before = {each.name: each for each in site.core().catalogue.courses(signed_in=True)}
+        site.before = {each.name: each for each in site.services().catalogue.all_published()}
         site.said = site.labrun("migrate").stdout
         yield site
     finally:
@@ -117,27 +117,27 @@ def upgraded(request, tmp_path_factory):
 
 
 def published(site):
-    return {each.name: each.version.id for each in site.core().catalogue.courses(signed_in=True)}
+    return {each.name: each.version.id for each in site.services().catalogue.all_published()}
 
 
-def within_reach(core, course):
+def within_reach(services, course):
     """All that a learner can get of a version, assets aside."""
     secret = {"blocks": {"__all__": {"solution", "check"}}}
     lessons = [lesson.model_dump(exclude=secret) for lesson in course.lessons.values()]
-    contents = core.blobs.first_parts([file.sha256 for file in course.files.values()])
+    contents = services.blobs.read_small(course.files.values())
     return repr((lessons, contents))
 
 
 def test_an_upgrade_protects_every_stored_version(upgraded):
-    core = upgraded.core()
+    services = upgraded.services()
     assert "SECRET" in repr(upgraded.before["upload"].lessons)
-    versions = [each for each, _ in core.library.versions() if each.course != "answers"]
+    versions = [each for each, _ in services.library.versions() if each.course != "answers"]
     assert len([each for each in versions if each.course == "upload"]) == 2
     for version in versions:
-        assert "SECRET" not in within_reach(core, core.catalogue.version(version.id))
+        assert "SECRET" not in within_reach(services, services.catalogue.version(version.id))
     for name in ("upload", "folder"):
         with pytest.raises(SignInNeeded):
-            core.catalogue.course(name, signed_in=False)
+            services.catalogue.course(name, None)
     assert "  solutions/: withheld: " in upgraded.said
     assert re.search("sums.ipynb.*withheld.*Add the course again", upgraded.said)
     assert re.search("course.yml:1: error.*whole course is withheld", upgraded.said)
@@ -155,7 +155,7 @@ def test_a_restore_protects_the_versions_in_an_older_backup(upgraded, tmp_path):
 
 
 def test_what_is_public_in_an_upload_stays(upgraded):
-    catalogue = upgraded.core().catalogue
+    catalogue = upgraded.services().catalogue
     course = catalogue.course("upload", signed_in=True)
     (lesson,), before = course.lessons.values(), upgraded.before["upload"].lessons["upload/loops"]
     assert (lesson.blocks, lesson.headings) == (before.blocks, [])
@@ -171,7 +171,14 @@ def test_what_is_public_in_an_upload_stays(upgraded):
 
 
 def test_folders_are_read_again_and_an_administrators_choice_stands(upgraded):
-    assert upgraded.core().catalogue.lesson("folder/sums").content.blocks[0].source == "n = ..."
+    assert (
+        upgraded.services()
+        .catalogue.published("folder")
+        .lesson("folder/sums")
+        .content.blocks[0]
+        .source
+        == "n = ..."
+    )
     assert not {"unpublished", "answers"} & published(upgraded).keys()
     assert "labrun course publish unpublished" in upgraded.said
     assert "answers/: withheld: " in upgraded.said
@@ -179,7 +186,7 @@ def test_folders_are_read_again_and_an_administrators_choice_stands(upgraded):
 
 def test_a_lesson_that_is_included_later_has_its_ids_and_stays(upgraded):
     files = {"course.yaml": "include: [3-solutions.md]"}
-    course = upgraded.core().library.add(write(upgraded.folder / "uploads/2/salts", files))
+    course = upgraded.services().library.add(write(upgraded.folder / "uploads/2/salts", files))
     blocks = [
         each.lessons["salts/3-solutions"].blocks for each in (course, upgraded.before["salts"])
     ]
@@ -208,14 +215,14 @@ def test_a_course_whose_folder_has_gone_is_withdrawn(upgraded):
 
 
 def test_rows_follow_lessons_that_change_places(upgraded, tmp_path):
-    core = upgraded.core()
+    services = upgraded.services()
     a, b = (f"# {word}\n\n```python\n{word}()\n```" for word in ("alpha", "beta"))
 
     def add(number, files):
-        return core.library.add(write(tmp_path / str(number), files), name="c").version.id
+        return services.library.add(write(tmp_path / str(number), files), name="c").version.id
 
     def save(lesson, text, at):
-        with core.database.write() as session:
+        with services.database.write() as session:
             session.merge(Account(id="ann", email="ann@school.example"))
             session.flush()
             place = {"account_id": "ann", "lesson": lesson}
@@ -223,7 +230,7 @@ def test_rows_follow_lessons_that_change_places(upgraded, tmp_path):
             session.add(Progress(**place, block="own-1", run_id=text, passed=True, at=at))
 
     def rows(lesson):
-        with core.database.read() as session:
+        with services.database.read() as session:
             work = session.scalars(select(Work).filter_by(lesson=lesson))
             runs = session.scalars(select(Progress.run_id).filter_by(lesson=lesson))
             return [each.text for each in sorted(work, key=lambda it: len(it.key))], runs.all()
@@ -235,12 +242,12 @@ def test_rows_follow_lessons_that_change_places(upgraded, tmp_path):
     assert (rows("c/1"), rows("c/2")) == ((["B"], ["B"]), (["A"], ["A"]))
     add(3, {"1.md": a})
     assert (rows("c/1"), rows("c/2")) == ((["A"], ["A"]), ([], []))
-    present = map(core.catalogue.present_id, ("c/1", "c/2", "c/9", "d/1"))
+    present = map(services.catalogue.present_id, ("c/1", "c/2", "c/9", "d/1"))
     assert list(present) == ["c/1", "c/1", "c/9", "d/1"]
-    core.library.remove("c")
+    services.library.remove("c")
     add(4, {"m/x.md": a})
-    assert [core.catalogue.present_id(each) for each in ("c/1", "c/2")] == ["c/m/x"] * 2
+    assert [services.catalogue.present_id(each) for each in ("c/1", "c/2")] == ["c/m/x"] * 2
     save("c/1", "late", at=2)
-    core.library.publish("c", first)
+    services.library.publish("c", first)
     assert (rows("c/1"), rows("c/2")) == ((["A", "late"], ["late"]), (["B"], ["B"]))
-    assert core.catalogue.present_id("c/m/x") == "c/1"
+    assert services.catalogue.present_id("c/m/x") == "c/1"

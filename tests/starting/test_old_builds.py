@@ -8,13 +8,13 @@ import pytest
 from labrun_orchestrator.engine import image
 from labrun_orchestrator.engine.engine import Engine
 from labrun_orchestrator.storage.tables import Version
-from labrun_worker.packages import Packages
+from labrun_worker.containers.packages import Packages
 from sqlalchemy import delete
 
 
 @pytest.fixture
 def engine(site):
-    return Engine(site.core().installation)
+    return Engine(site.services().installation)
 
 
 @pytest.fixture
@@ -54,10 +54,12 @@ def test_packages_go_once_no_version_of_a_course_names_them(site, engine, learne
     folder = learner.sh("echo -n $VIRTUAL_ENV", lesson="pinned/a")
 
     def survives():
-        asyncio.run(Packages(site.core(), engine, image.own_tag()).remove_unused())
+        s = site.services()
+        parts = (s.settings, s.database, s.catalogue, s.library, engine, s.installation.host_id)
+        asyncio.run(Packages(*parts, image.own_tag()).remove_unused())
         return learner.command(f"test -f {folder}/built")["exit_code"] == 0
 
     site.labrun("course", "remove", "pinned")
     assert survives()
-    site.core().database.change(delete(Version).filter_by(course="pinned"))
+    site.services().database.change(delete(Version).filter_by(course="pinned"))
     assert not survives()

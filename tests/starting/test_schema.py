@@ -9,10 +9,10 @@ from alembic import command
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from labrun_orchestrator.errors import SetupError
-from labrun_orchestrator.labs.labs import new_lab
-from labrun_orchestrator.storage import schema, upgrades
-from labrun_orchestrator.storage.backup import back_up
+from labrun_orchestrator.maintenance import upgrades
+from labrun_orchestrator.storage import schema
 from labrun_orchestrator.storage.tables import Account, LabEvent, Work
+from labrun_orchestrator.transitions import create_lab
 from sqlalchemy import Text, delete, select, text
 from support.places import eventually
 from support.servers import Installation, Server
@@ -29,7 +29,7 @@ def empty(request, tmp_path):
 
 
 def test_migrations_take_turns_match_the_tables_and_refuse_a_newer_schema(empty):
-    database = empty.core().database
+    database = empty.services().database
     with pytest.raises(SetupError, match="labrun migrate"):
         schema.require_current(database)
     with ThreadPoolExecutor(3) as pool:
@@ -42,7 +42,7 @@ def test_migrations_take_turns_match_the_tables_and_refuse_a_newer_schema(empty)
 
 
 def test_rebuilding_a_table_keeps_the_rows_that_refer_to_it(empty):
-    schema.migrate(database := empty.core().database)
+    schema.migrate(database := empty.services().database)
     with database.write() as session:
         session.add(Account(id="ann", email="ann@school.example"))
         session.flush()
@@ -60,7 +60,7 @@ def test_rebuilding_a_table_keeps_the_rows_that_refer_to_it(empty):
 
 
 def test_nothing_is_migrated_where_no_copy_can_be_kept(empty):
-    with (database := empty.core().database).altering() as connection:
+    with (database := empty.services().database).altering() as connection:
         schema.upgrade(connection, "0001")
     (empty.settings["data_dir"] / "database-copies").touch()
     for program in (["migrate"], ["admin", "create", "ann@school.example", "--password-stdin"]):
@@ -71,7 +71,7 @@ def test_nothing_is_migrated_where_no_copy_can_be_kept(empty):
 
 @pytest.mark.parametrize("empty", ["postgresql"], indirect=True)
 def test_the_copy_waits_for_what_the_earlier_release_is_writing(empty):
-    with (database := empty.core().database).altering() as connection:
+    with (database := empty.services().database).altering() as connection:
         schema.upgrade(connection, "0001")
     waiting = text("SELECT count(*) FROM pg_locks WHERE NOT granted")
     with ThreadPoolExecutor() as pool:
@@ -86,7 +86,7 @@ def test_the_copy_waits_for_what_the_earlier_release_is_writing(empty):
 
 
 def test_a_spare_lab_with_a_log_does_not_stand_in_a_copys_way(empty):
-    schema.migrate((core := empty.core()).database)
-    with core.database.write() as session:
-        session.add(LabEvent(lab_id=new_lab(session, None, None).id, kind="failed"))
-    assert back_up(core, io.BytesIO(), print) == []
+    schema.migrate((services := empty.services()).database)
+    with services.database.write() as session:
+        session.add(LabEvent(lab_id=create_lab(session, None, None).id, kind="failed"))
+    assert services.backups.write(io.BytesIO(), print) == []

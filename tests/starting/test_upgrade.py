@@ -18,7 +18,8 @@ from types import SimpleNamespace
 import pytest
 from alembic import command
 from labrun_orchestrator.engine.image import own_tag
-from labrun_orchestrator.storage import schema, upgrades
+from labrun_orchestrator.maintenance import upgrades
+from labrun_orchestrator.storage import schema
 from sqlalchemy import text
 from support.learner import PASSWORD, new_email
 from support.places import FIRST, LABRUN, eventually
@@ -74,7 +75,7 @@ def restart(site):
 
 
 def newest_task(site):
-    with site.core().database.read() as session:
+    with site.services().database.read() as session:
         return session.scalar(text("SELECT max(task_at) FROM hosts"))
 
 
@@ -121,7 +122,7 @@ def fill(school):
     note = {"lesson": FIRST, "block": block["id"], "learners": members, "text": "Gut so!"}
     admin.ok("POST", f"{api}/notes", note)
 
-    with site.core().database.read() as session:
+    with site.services().database.read() as session:
         documents = map(json.loads, session.scalars(text("SELECT document FROM lessons")))
         blank = next(each["blanks"][0]["id"] for each in documents if each["blanks"])
     save(ann, block["id"], "edit", "base = 21")
@@ -144,7 +145,7 @@ def assert_whole(site, school):
     )
     assert work_of(ann) == school.work
     assert set(school.work) > {ann.blocks()[0]["id"]}, "the edit is still that block's"
-    with site.core().database.read() as session:
+    with site.services().database.read() as session:
         assert session.scalar(text("SELECT work.after FROM work WHERE key = 'own-b'")) == "own-a"
     assert ann.look(school.run)["text"] == "温度 7\n"
     (seat,) = admin.ok("GET", f"/api/classes/{school.classroom['id']}/board")["learners"]
@@ -190,12 +191,12 @@ def test_everything_is_there_after_the_upgrade(school):
     assert "earlier labrun may still run" in school.migration
     assert [each[1] for each in work_of(school.ben).values()] == [school.last_typed]
     assert_whole(school.site, school)
-    with school.site.core().database.write() as session:
+    with school.site.services().database.write() as session:
         command.check(schema.config(session.connection()))
 
 
 def test_the_space_that_courses_files_had_is_given_back(school):
-    with (database := school.site.core().database).read() as session:
+    with (database := school.site.services().database).read() as session:
         if database.is_sqlite:
             free = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
             unused = session.scalar(text(free))
@@ -205,7 +206,7 @@ def test_the_space_that_courses_files_had_is_given_back(school):
 
 
 def test_the_releases_backup_restores_onto_the_other_database(school, tmp_path):
-    other = Server if school.site.core().database.is_sqlite else Laptop
+    other = Server if school.site.services().database.is_sqlite else Laptop
     with other(tmp_path) as new:
         assert new.labrun("restore", school.backup).stdout.startswith("Restored accounts")
         assert_whole(new, school)

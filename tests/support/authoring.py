@@ -12,7 +12,7 @@ class Author:
         self.name = f"course-{secrets.token_hex(3)}"
         self.lesson = f"{self.name}/a"
         self.folder = folder / self.name
-        self._library = site.core().library
+        self._library = site.services().library
 
     def publish(self, lesson=None, files=None):
         """Changes the folder and publishes it. A file whose text is None goes."""

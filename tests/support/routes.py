@@ -10,6 +10,7 @@ import functools
 import pytest
 from labrun_web.app import API_PARTS
 from starlette.routing import compile_path
+from xdist import is_xdist_worker
 
 _called = set()
 _checked = set()
@@ -46,12 +47,17 @@ def pytest_runtest_call(item):
     claimed = {route for mark in item.iter_markers("effect_of") for route in mark.args}
     if unproven := claimed - _checked:
         pytest.fail(f"No assertion followed a successful call of: {', '.join(sorted(unproven))}")
-    _covered.update(claimed)
+    item.user_properties.append(("effect_of", sorted(claimed)))
     return result
 
 
+def pytest_runtest_logreport(report):
+    """Reports also reach the main process from parallel ones."""
+    _covered.update(dict(report.user_properties).get("effect_of", ()))
+
+
 def pytest_sessionfinish(session, exitstatus):
-    whole_suite = not session.config.invocation_params.args
+    whole_suite = not session.config.invocation_params.args and not is_xdist_worker(session)
     if whole_suite and exitstatus == 0 and (missing := api_routes().keys() - _covered):
         session.config.get_terminal_writer().line(
             f"\nNo passing test is marked `effect_of` for: {', '.join(sorted(missing))}", red=True

@@ -9,7 +9,7 @@ from pathlib import Path
 import docker
 import httpx
 from labrun_orchestrator import installation
-from labrun_orchestrator.core import Core
+from labrun_orchestrator.factory import Services
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.storage.tables import Lab
 from sqlalchemy import update
@@ -28,7 +28,7 @@ class Installation:
         self.processes = {}
         self.docker = docker.from_env()
         self._clients = []
-        self._core = None
+        self._services = None
 
     def __enter__(self):
         try:
@@ -42,8 +42,8 @@ class Installation:
         for client in self._clients:
             client.close()
         self.stop()
-        if self._core:
-            self._core.database.close()
+        if self._services:
+            self._services.database.close()
         self.labrun("destroy", "--yes")
 
     def labrun(self, *arguments, check=True, stdin="", **settings):
@@ -92,12 +92,12 @@ class Installation:
 
     def admin(self):
         email = new_email()
-        self.core().signup.create_admin(email, PASSWORD)
+        self.services().signup.create_admin(email, PASSWORD)
         return self.visitor(email).sign_in()
 
-    def core(self):
-        self._core = self._core or Core(Settings(**self.settings))
-        return self._core
+    def services(self):
+        self._services = self._services or Services(Settings(**self.settings))
+        return self._services
 
     @property
     def id(self):
@@ -110,8 +110,8 @@ class Installation:
         )
 
     def container_of(self, learner):
-        core = self.core()
-        launch = core.labs.status(core.roster.get(learner.email).id).launch_id
+        services = self.services()
+        launch = services.labs.status(services.roster.get(learner.email).id).launch_id
         return self.docker.containers.get(f"labrun-{self.id}-lab-{launch}")
 
     def homes(self):
@@ -169,20 +169,20 @@ class Server(Installation):
 
     def start_worker_afresh(self, **settings):
         """With other settings, and no labs."""
-        core = self.core()
+        services = self.services()
         self.kill("worker")
-        core.labs.stop_all()
+        services.labs.stop_all()
         earlier = set(self.containers())
         self.spawn("worker", "worker", **settings)
         began = time.time()
         eventually(
-            lambda: core.hosts.all()[0].task_at > began and not earlier & set(self.containers())
+            lambda: services.hosts.all()[0].task_at > began and not earlier & set(self.containers())
         )
         return self
 
     def last_used(self, learner, seconds_ago):
-        this = update(Lab).filter_by(account_id=self.core().roster.get(learner.email).id)
-        self.core().database.change(this.values(active_at=time.time() - seconds_ago))
+        this = update(Lab).filter_by(account_id=self.services().roster.get(learner.email).id)
+        self.services().database.change(this.values(active_at=time.time() - seconds_ago))
 
     def _run(self, image, command, variables=None):
         return self.docker.containers.run(

@@ -117,7 +117,7 @@ def test_only_inactive_learners_are_removed_in_bulk(site, admin, new_learner):
     old, teacher, fresh = new_learner(), new_learner(), new_learner()
     admin.ok("PUT", f"/api/admin/accounts/{account_id(admin, teacher)}/role", {"role": "teacher"})
     long_ago = update(Account).values(seen_at=time.time() - 400 * 86400)
-    site.core().database.change(long_ago.where(Account.email.in_([old.email, teacher.email])))
+    site.services().database.change(long_ago.where(Account.email.in_([old.email, teacher.email])))
     assert admin.ok("POST", "/api/admin/accounts/remove-inactive", {"days": 365}) == {"count": 1}
     assert [each.get("/api/lab").status_code for each in (old, teacher, fresh)] == [401, 200, 200]
 

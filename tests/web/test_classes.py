@@ -5,7 +5,7 @@ import shutil
 import time
 
 import pytest
-from labrun_orchestrator.admin.actions import Administration
+from labrun_orchestrator.admin.actions import Operator
 from labrun_orchestrator.storage.tables import Account, Member, Progress, new_id
 from sqlalchemy import delete
 from support.places import BASICS, FIRST, GERMAN, eventually, needs_shared
@@ -66,7 +66,7 @@ def test_a_teacher_sees_that_course_only_and_only_while_the_learner_stays(admin,
 
 
 def test_a_note_cannot_go_to_somebody_outside_the_class(site, admin, classroom, learner):
-    outsider = site.core().roster.get(learner.email).id
+    outsider = site.services().roster.get(learner.email).id
     note = {
         "lesson": FIRST,
         "block": learner.blocks()[0]["id"],
@@ -83,7 +83,7 @@ def test_a_class_is_warmed_up_now_or_before_a_set_time(site, admin, classroom, m
     learner.sh("true")
     learner.stop_lab()
     admin.ok("POST", f"{classroom['api']}/warm", {"at": time.time() + 3600})
-    site.core().classes.warm_those_due()
+    site.services().classes.warm_those_due()
     assert learner.lab()["state"] == "stopped"
     admin.ok("POST", f"{classroom['api']}/warm", {"at": time.time() + 60 if planned else None})
     learner.lab_becomes("running")
@@ -139,15 +139,15 @@ def test_a_class_from_its_making_to_its_deletion(admin, new_learner):
 
 @pytest.mark.effect_of("POST /api/classes/{class_id}/notes", "DELETE /api/notes/{note_id}")
 def test_a_note_keeps_its_indentation_until_it_is_dismissed(site, admin, classroom, member):
-    learner, core = member("Ann"), site.core()
-    ann = core.roster.get(learner.email).id
+    learner, services = member("Ann"), site.services()
+    ann = services.roster.get(learner.email).id
     note = {"lesson": FIRST, "block": learner.blocks()[1]["id"], "learners": [ann]}
     assert admin.post(f"{classroom['api']}/notes", json=note | {"text": " \n "}).status_code == 422
     admin.ok("POST", f"{classroom['api']}/notes", note | {"text": " \n    x = 2\n    return x\n"})
-    (stored,) = core.classes.notes_for(ann, FIRST)
+    (stored,) = services.classes.notes_for(ann, FIRST)
     assert stored.text == "    x = 2\n    return x"
     learner.ok("DELETE", f"/api/notes/{stored.id}")
-    assert core.classes.notes_for(ann, FIRST) == []
+    assert services.classes.notes_for(ann, FIRST) == []
 
 
 @pytest.mark.effect_of("DELETE /api/classes/{class_id}/warm")
@@ -155,7 +155,7 @@ def test_a_time_in_the_past_leaves_the_plan_as_it_was(site, admin, classroom):
     planned = time.time() + 7200
     admin.ok("POST", f"{classroom['api']}/warm", {"at": planned})
     reply = admin.post(f"{classroom['api']}/warm", json={"at": time.time() - 7200})
-    site.core().classes.warm_those_due()
+    site.services().classes.warm_those_due()
     assert (as_listed(admin, classroom)["warm_at"], reply.status_code) == (planned, 400)
     admin.ok("DELETE", f"{classroom['api']}/warm")
     assert as_listed(admin, classroom)["warm_at"] is None
@@ -166,7 +166,7 @@ def test_a_learners_page_says_whether_each_block_passed(site, admin, classroom, 
     blocks = learner.blocks()
     learner.run_block(blocks[0])
     learner.run_block(blocks[1], source="def double(x):\n    return 5")
-    ann = site.core().roster.get(learner.email).id
+    ann = site.services().roster.get(learner.email).id
     page = admin.get(f"/classes/{classroom['id']}/learners/{ann}").text
     states = re.findall(r'class="state" data-state="(\w+)">([^<]+)', page)
     assert states == [("succeeded", "Passed"), ("failed", "Failed: “double(2) should be 4”")]
@@ -181,7 +181,7 @@ def test_a_class_outlives_its_courses_publication(site, admin, learner, tmp_path
         learner.ok("POST", "/api/classes/join", {"code": made["code"], "name": "Ann"})
         learner.run_block(block := learner.blocks(lesson)[0], lesson)
         (folder / "01-first.md").unlink()
-        Administration(site.core(), "test").add_course(folder, None, publish=False)
+        site.services().admin_actions(Operator()).add_course(folder, None, publish=False)
     finally:
         admin.ok("DELETE", "/api/admin/courses/last-term")
     api, page = f"/api/classes/{made['id']}", f"/classes/{made['id']}"
@@ -199,7 +199,7 @@ def test_a_class_outlives_its_courses_publication(site, admin, learner, tmp_path
 @pytest.fixture
 def crowd(site, classroom, regular):
     """Adds learners who are all stuck at the third block, the later ones for longer."""
-    database, block, ids = site.core().database, regular.blocks()[2]["id"], []
+    database, block, ids = site.services().database, regular.blocks()[2]["id"], []
 
     def add(count):
         numbered = {new_id(): len(ids) + n for n in range(count)}
@@ -240,7 +240,7 @@ def test_the_boards_page_does_not_grow_with_the_class_and_reaches_everybody(
 
 
 def test_nobody_joins_a_class_whose_teacher_has_become_a_learner(site, new_learner):
-    teacher, pupil, roster = new_learner(), new_learner(), site.core().roster
+    teacher, pupil, roster = new_learner(), new_learner(), site.services().roster
     roster.set_role(teacher_id := roster.get(teacher.email).id, "teacher")
     code = teacher.ok("POST", "/api/classes", {"course": "basics", "name": "7a"})["code"]
     for role, joins in (("learner", False), ("teacher", True)):

@@ -144,7 +144,7 @@ def test_what_is_private_is_withheld_and_the_author_is_told(site, admin, learner
 def test_work_stays_when_a_version_that_was_rolled_back_returns_changed(site, regular, tmp_path):
     def add(*sources):
         folder = write(tmp_path / "back", {"a.md": lesson("import math", *sources)})
-        return site.core().library.add(folder).version.id
+        return site.services().library.add(folder).version.id
 
     first = add()
     add("radius = 1")
@@ -158,11 +158,11 @@ def test_work_stays_when_a_version_that_was_rolled_back_returns_changed(site, re
 
 
 def test_work_follows_a_renamed_lesson_when_that_is_published(site, admin, learner, tmp_path):
-    old, new, core = "moving/a", "moving/part/b", site.core()
+    old, new, services = "moving/a", "moving/part/b", site.services()
     text = lesson("total = 1", "import os", "print(total)")
-    first = core.library.add(write(tmp_path / "moving", {"a.md": text})).version.id
+    first = services.library.add(write(tmp_path / "moving", {"a.md": text})).version.id
     blocks = learner.blocks(old)
-    key, account = blocks[0]["id"], core.roster.get(learner.email).id
+    key, account = blocks[0]["id"], services.roster.get(learner.email).id
     learner.ok("PUT", "/api/work", {"lesson": old, "key": key, "kind": "edit", "text": "mine"})
     run = learner.run_block(blocks[0], old)["id"]
     classroom = admin.ok("POST", "/api/classes", {"course": "moving", "name": "7a"})
@@ -174,9 +174,11 @@ def test_work_follows_a_renamed_lesson_when_that_is_published(site, admin, learn
         assert [each["text"] for each in learner.ok("GET", "/api/work", lesson=lesson_id)] == [
             "mine"
         ]
-        assert core.workbook.standing(account).passed == {lesson_id: {b["id"] for b in passed}}
-        assert [each.id for each in core.runs.history(account, lesson_id, key)] == [run]
-        assert [each.text for each in core.classes.notes_for(account, lesson_id)] == ["Look again"]
+        assert services.workbook.progress(account).passed == {lesson_id: {b["id"] for b in passed}}
+        assert [each.id for each in services.runs.history(account, lesson_id, key)] == [run]
+        assert [each.text for each in services.classes.notes_for(account, lesson_id)] == [
+            "Look again"
+        ]
 
     archive = zipped({"moving/part/b.md": text.replace("1", "2")})
     second = admin.post(UPLOAD, params={"filename": "v.zip"}, content=archive).json()["id"]

@@ -21,21 +21,21 @@ def routes(site, admin):
     admin.ok("PUT", f"/api/admin/accounts/{account_id}/role", {"role": "teacher"})
     classroom = owner.ok("POST", "/api/classes", {"course": "basics", "name": "Private"})
     pupil.ok("POST", "/api/classes/join", {"code": classroom["code"], "name": "Pupil"})
-    core = site.core()
-    pupil_id = core.roster.get(pupil.email).id
+    services = site.services()
+    pupil_id = services.roster.get(pupil.email).id
     note = {"lesson": FIRST, "block": owner.blocks()[0]["id"], "learners": [pupil_id], "text": "x"}
     owner.ok("POST", f"/api/classes/{classroom['id']}/notes", note)
-    core.notices.add(pupil_id, "reset")
+    services.notices.add(pupil_id, "reset")
     values = {
-        "notice_id": core.notices.of(pupil_id, FIRST)[0].id,
+        "notice_id": services.notices.of(pupil_id, FIRST)[0].id,
         "run_id": run_id,
         "account_id": pupil_id,
-        "lab_id": core.labs.status(account_id).id,
+        "lab_id": services.labs.status(account_id).id,
         "class_id": classroom["id"],
-        "note_id": core.classes.notes_for(pupil_id, FIRST)[0].id,
-        "host_id": core.installation.host_id,
-        "version_id": core.catalogue.lesson(FIRST).course.version.id,
-        "invitation_id": core.invitations.create()[0],
+        "note_id": services.classes.notes_for(pupil_id, FIRST)[0].id,
+        "host_id": services.installation.host_id,
+        "version_id": services.catalogue.lesson(FIRST, None).course.version.id,
+        "invitation_id": services.invitations.create()[0],
         "name": "basics",
         "lesson_id": FIRST,
     }
@@ -63,8 +63,8 @@ def test_a_visitor_gets_only_what_is_public(site, routes):
 
 @pytest.mark.parametrize("role", ["learner", "teacher"])
 def test_what_is_somebody_elses_is_not_found(site, learner, routes, role):
-    core = site.core()
-    core.roster.set_role(core.roster.get(learner.email).id, role)
+    services = site.services()
+    services.roster.set_role(services.roster.get(learner.email).id, role)
     foreign = [
         (method, path, url)
         for method, path, url in routes[0]
@@ -121,7 +121,7 @@ def test_a_socket_needs_a_session_and_shows_only_ones_own_terminal_and_runs(site
 
 
 def test_the_workers_socket_needs_the_installations_key(site):
-    address = site.core().hosts.all()[0].address
+    address = site.services().hosts.all()[0].address
     for headers in ({}, {"Authorization": "Bearer guess"}):
         with (
             pytest.raises(InvalidStatus, match="401"),

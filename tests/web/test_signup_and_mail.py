@@ -72,7 +72,7 @@ def invited(mailing, boss):
 
 def stored_for(mailing, address):
     """The links and the mails that hold this address."""
-    with mailing.core().database.read() as session:
+    with mailing.services().database.read() as session:
         links = [each for each in session.scalars(select(Token.details)) if address in str(each)]
         return links, session.scalars(select(OutgoingMail.body).filter_by(recipient=address)).all()
 
@@ -81,8 +81,8 @@ def stored_for(mailing, address):
 def test_a_setup_link_makes_one_administrator(mailing, boss):
     """Being first to sign up is worth nothing."""
     first, second = mailing.visitor(), mailing.visitor()
-    core = mailing.core()
-    with core.database.write() as session:
+    services = mailing.services()
+    with services.database.write() as session:
         link = f"/setup?token={tokens.issue(session, 'setup')}"
     assert '<form method="post"' in first.get(link).text
     first.ok("POST", "/api/setup", details(first, token=token(link)))
@@ -90,7 +90,7 @@ def test_a_setup_link_makes_one_administrator(mailing, boss):
     reply = second.post("/api/setup", json=details(second, token=token(link)))
     assert reply.json()["code"] == "bad_link"
     assert "already been used" in second.get(link).text
-    core.roster.set_role(core.roster.get(first.email).id, "learner")
+    services.roster.set_role(services.roster.get(first.email).id, "learner")
 
 
 @pytest.mark.effect_of("POST /api/signup", "POST /api/signup/confirm")
@@ -279,7 +279,7 @@ def test_the_pages_promise_mail_and_a_used_link_has_no_form(mailing, inbox, tabs
 
 def test_deleting_everybody_with_the_last_administrator_deletes_nobody(mailing, boss):
     people = [invited(mailing, boss), boss, invited(mailing, boss)]
-    ids = [mailing.core().roster.get(each.email).id for each in people]
+    ids = [mailing.services().roster.get(each.email).id for each in people]
     for action in ("disable", "delete"):
         reply = boss.post("/api/admin/accounts", json={"action": action, "ids": ids})
         assert reply.json()["code"] == "last_admin"
@@ -296,7 +296,7 @@ def test_a_school_signs_up_from_one_address_and_a_flood_does_not(mailing, boss):
 
     with ThreadPoolExecutor(20) as pool:
         assert list(pool.map(attempt, [school] * 200)) == [200] * 200
-    limiter = mailing.core().throttle
+    limiter = mailing.services().throttle
     assert all(limiter.allows(throttle.SIGN_UPS_BY_ADDRESS, "192.0.2.1") for _ in range(300))
     assert attempt(school) == 429
     assert attempt(mailing.visitor(headers={"X-Forwarded-For": "192.0.2.2"})) == 200

@@ -3,7 +3,7 @@ from support.places import CHINESE, FIRST, needs_shared
 
 
 def blanks(site):
-    return [blank.id for blank in site.core().catalogue.lesson(FIRST).content.blanks]
+    return [blank.id for blank in site.services().catalogue.lesson(FIRST, None).content.blanks]
 
 
 def explanation(learner, block, lesson=FIRST, source=None):

@@ -6,19 +6,19 @@ import socket
 import uvicorn
 from labrun_orchestrator.startup import LIFELINE, announce, require_free_port, serving
 
-from labrun_web.guard import MAX_BODY
+from labrun_web.security.guard import MAX_BODY
 
 if __name__ == "__main__":
     under_labrun_up = LIFELINE in os.environ
-    with serving() as core:
-        settings = core.settings
+    with serving() as services:
+        settings = services.settings
         require_free_port(settings)
         # `labrun rehearse` may run in another container, where 127.0.0.1 is not us.
         here = socket.gethostname() if settings.bind == "0.0.0.0" else settings.bind
         addresses = {"url": f"http://{here}:{settings.port}", "public_url": settings.url}
-        core.database.set_option("web", addresses)
+        services.database.set_option("web", addresses)
         if not under_labrun_up:  # That says it itself, once all is ready.
-            announce(core)
+            announce(settings, services.signup)
     uvicorn.run(
         "labrun_web.app:from_environment",
         factory=True,

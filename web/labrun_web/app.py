@@ -4,33 +4,44 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import AsyncIterator
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
-from labrun_orchestrator.core import Core
+from labrun_orchestrator.factory import Services
 from labrun_orchestrator.startup import serving
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Scope
 
-from labrun_web import failures, metrics, page_socket
 from labrun_web.api import accounts, admin, classes, files, health, lab, lessons, runs
-from labrun_web.guard import Guard
-from labrun_web.jupyterlab import door, proxy
+from labrun_web.jupyterlab import entry, proxy
+from labrun_web.live import page_socket
+from labrun_web.live.lab_access import LabAccess
+from labrun_web.live.output_budget import OutputBudget
+from labrun_web.live.page_messages import PageNews
+from labrun_web.live.page_socket import PageSockets
+from labrun_web.live.run_responder import RunResponder
+from labrun_web.live.run_stream import RunStreams
+from labrun_web.live.wakeups import Wakeups
 from labrun_web.mail_delivery import deliver_mail
 from labrun_web.pages import accounts as account_pages
 from labrun_web.pages import admin as admin_pages
 from labrun_web.pages import classes as class_pages
-from labrun_web.pages import reading
-from labrun_web.rendering import STATIC
-from labrun_web.site import Site
+from labrun_web.pages import metrics, reading
+from labrun_web.responses import failures
+from labrun_web.responses.rendering import STATIC
+from labrun_web.security.cookies import Cookie
+from labrun_web.security.guard import Guard
+from labrun_web.security.hostnames import HostNames
+from labrun_web.security.identity import Authentication
 
 API_PARTS = (runs, lab, lessons, accounts, files, classes, admin, health)
 
 
 class HashedFiles(StaticFiles):
-    """Every address of these files holds a hash of its content."""
+    """Static files that may be cached for good, since each address holds a hash of the content."""
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
@@ -38,13 +49,55 @@ class HashedFiles(StaticFiles):
         return response
 
 
-def create(core: Core) -> ASGIApp:
-    site = Site(core)
+def api_router() -> APIRouter:
+    api = APIRouter(
+        prefix="/api",
+        responses={status: {"model": failures.Failure} for status in ("4XX", "503")},
+    )
+    for part in API_PARTS:
+        api.include_router(part.router)
+    return api
+
+
+def create(services: Services) -> ASGIApp:
+    settings, cookie = services.settings, partial(Cookie, services.settings, services.installation)
+    wakeups, names = Wakeups(services.installation.redis_url), HostNames(settings)
+    authentication = Authentication(services.sessions, cookie("session"), cookie("invitation"))
+    lab_access = LabAccess(services.labs, services.catalogue, services.gateway, wakeups)
+    budget = OutputBudget()
+    streams = RunStreams(services.runs, services.labs, services.gateway, wakeups, budget)
+    news = PageNews(
+        services.catalogue,
+        services.library,
+        services.labs,
+        services.notices,
+        services.runs,
+        services.workbook,
+        services.classes,
+    )
+    sockets = PageSockets(
+        authentication, services.gateway, services.runs, news, streams, wakeups, budget
+    )
+    responder = RunResponder(services.runs, streams, wakeups, budget, settings)
+    figures = metrics.Figures(
+        services.admin_queries, services.hosts, services.outbox, services.database
+    )
+    own = (figures, names, responder, authentication, lab_access, budget, streams, sockets)
+    labs = proxy.Proxy(
+        settings,
+        services.sessions,
+        services.labs,
+        lab_access,
+        wakeups,
+        names,
+        cookie("lab"),
+        cookie("browser"),
+    )
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        relay = asyncio.create_task(site.wakeups.run())
-        mail = asyncio.create_task(deliver_mail(core.outbox))
+        relay = asyncio.create_task(wakeups.run())
+        mail = asyncio.create_task(deliver_mail(services.outbox))
         yield
         mail.cancel()
         relay.cancel()
@@ -58,23 +111,18 @@ def create(core: Core) -> ASGIApp:
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.state.site = site
-    failures.install(app)
-    api = APIRouter(
-        prefix="/api",
-        responses={status: {"model": failures.Failure} for status in ("4XX", "503")},
-    )
-    for part in API_PARTS:
-        api.include_router(part.router)
-    app.include_router(api)
-    for pages in (page_socket, reading, account_pages, class_pages, admin_pages, door, metrics):
+    app.state.injectables = {type(each): each for each in (*vars(services).values(), *own)}
+    app.state.admin_actions = services.admin_actions
+    failures.install(app, settings)
+    app.include_router(api_router())
+    for pages in (page_socket, reading, account_pages, class_pages, admin_pages, entry, metrics):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", GZipMiddleware(HashedFiles(directory=STATIC), compresslevel=4))
-    return Guard(app, proxy.Proxy(site), site.names)
+    return Guard(app, labs, names)
 
 
 def from_environment() -> ASGIApp:
     # A request changes threads many times, and waits this long each time while output is prepared.
     sys.setswitchinterval(0.0005)
-    with serving() as core:
-        return create(core)
+    with serving() as services:
+        return create(services)

@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 
 async def deliver_mail(outbox: Outbox) -> None:
-    """Until it is cancelled. Every web process may run this."""
+    """Sends mail until it is cancelled. Every web process may run this."""
     while outbox.configured:
         try:
             if due := await run_in_threadpool(outbox.claim, AT_ONCE):

@@ -1,18 +1,25 @@
 """Runs, labs and work as the API and the lesson page show them. No author's answer is in any."""
 
 import time
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, cast
 
-from labrun_orchestrator.core import Core
+from fastapi import Depends
 from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.labs.labs import LabStatus
 from labrun_orchestrator.labs.limits import Limits
+from labrun_orchestrator.labs.reasons import REASONS
 from labrun_orchestrator.languages import translate
-from labrun_orchestrator.learning.work import is_correct, revision
-from labrun_orchestrator.reasons import REASONS
+from labrun_orchestrator.learning.work import WorkKind, is_correct, revision
 from labrun_orchestrator.runs import transcript
+from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.states import LabState, RunStatus, WaitReason
 from labrun_orchestrator.storage.tables import Account, Run, Work
 from pydantic import BaseModel, Field
+from starlette.requests import HTTPConnection
+
+from labrun_web.injection import Inject
+from labrun_web.language import language_of
+from labrun_web.security.identity import Learner
 
 # Databases do not store a NUL. With a pattern, pydantic also refuses half a surrogate pair.
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
@@ -20,11 +27,11 @@ Name = Annotated[Text, Field(max_length=1000)]
 
 
 class Reader:
-    """Who is looking: reasons name their limits, in their language."""
+    """The person who is looking, whose limits and language go into messages."""
 
-    def __init__(self, core: Core, account: Account, language: str) -> None:
+    def __init__(self, settings: Settings, account: Account, language: str) -> None:
         self.language = language
-        self.limits = Limits.of(core.settings, account)
+        self.limits = Limits.of(settings, account)
 
     def message(self, reason: str | None) -> str | None:
         if reason not in REASONS:
@@ -33,17 +40,22 @@ class Reader:
 
 
 class CheckView(BaseModel):
-    verdict: str
+    """The outcome of a block's check."""
+
+    verdict: Literal["passed", "failed", "timed_out", "not_run"]
     hint: str
 
 
 class RunSummary(BaseModel):
+    """A run, without its output."""
+
     id: str
     number: int
     lesson: str
     block: str | None
     kind: str
-    status: str
+    status: RunStatus
+    waiting_for: WaitReason | None = Field(description="Why a running run has not begun")
     exit_code: int | None
     reason: str | None
     message: str | None = Field(description="The reason, in words")
@@ -55,6 +67,7 @@ class RunSummary(BaseModel):
     @classmethod
     def of(cls, run: Run, reader: Reader, **more: Any) -> Self:
         seconds = run.ended_at - run.started_at if run.ended_at and run.started_at else None
+        check = {"verdict": run.verdict, "hint": run.hint or ""}
         return cls(
             id=run.id,
             number=run.number,
@@ -62,18 +75,21 @@ class RunSummary(BaseModel):
             block=run.block,
             kind=run.kind,
             status=run.status,
+            waiting_for=run.waiting_for,
             exit_code=run.exit_code,
             reason=run.reason,
             message=reader.message(run.reason),
             seconds=seconds,
             elapsed=time.time() - run.started_at if run.started_at and not run.ended_at else None,
             kernel=run.kernel,
-            check=CheckView(verdict=run.verdict, hint=run.hint or "") if run.verdict else None,
+            check=CheckView.model_validate(check) if run.verdict else None,
             **more,
         )
 
 
 class RunView(RunSummary):
+    """A run with its output so far."""
+
     text: str
     outputs: list[dict[str, Any]]
     truncated: bool
@@ -88,12 +104,14 @@ def run_view(run: Run, reader: Reader) -> RunView:
         text=transcript.text(events),
         outputs=transcript.outputs(events) if run.kind == "cell" else [],
         truncated=transcript.is_truncated(events),
-        prompt=transcript.prompt(events) if run.status == "running" else None,
+        prompt=transcript.prompt(events) if run.status == RunStatus.RUNNING else None,
     )
 
 
 class LabView(BaseModel):
-    state: str
+    """The caller's lab."""
+
+    state: LabState
     reason: str | None
     message: str | None
     place: int | None = Field(description="In the queue for a lab, or for memory; from 1")
@@ -113,8 +131,10 @@ class LabView(BaseModel):
 
 
 class WorkView(BaseModel):
+    """An edit, an answer or a cell of one's own."""
+
     key: str
-    kind: str
+    kind: WorkKind | Literal["displaced"]
     text: str
     revision: str = Field(description="The `base` for the next save")
     after: str | None = Field(description="The block or cell that a cell of one's own follows")
@@ -125,10 +145,19 @@ class WorkView(BaseModel):
     def of(cls, work: Work, lesson: StoredLesson | None) -> Self:
         return cls(
             key=work.key,
-            kind=work.kind,
+            kind=cast(WorkKind, work.kind),
             text=work.text,
             revision=revision(work),
             after=work.after,
             correct=is_correct(lesson, work) if lesson and work.kind == "answer" else None,
             html=work.html,
         )
+
+
+async def _reader(
+    connection: HTTPConnection, settings: Inject[Settings], account: Learner
+) -> Reader:
+    return Reader(settings, account, language_of(connection))
+
+
+CurrentReader = Annotated[Reader, Depends(_reader)]

@@ -5,39 +5,30 @@ import warnings
 
 from celery.exceptions import SecurityWarning
 from labrun_orchestrator.bus import queue_of
-from labrun_orchestrator.core import Core
 from labrun_orchestrator.startup import serving
 
-from labrun_worker.runtime import Runtime
-
-
-def work(core: Core) -> None:
-    runtime = Runtime(core)
-    celery = core.bus.celery
-    # No task waits for capacity or for a run's end, so a few threads serve any number of labs.
-    celery.task(name="dispatch")(runtime.dispatch)
-    celery.task(name="tend")(runtime.tend)
-    celery.task(name="prove")(runtime.prove)
-    runtime.start()
-    # Threads, because tasks must reach the links, which live in this process.
-    worker = celery.Worker(
-        hostname=core.installation.host_id,
-        queues=[queue_of(core.installation.host_id)],
-        pool="threads",
-        concurrency=4,
-        quiet=True,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    )
-    try:
-        worker.start()
-    finally:
-        runtime.stop()
-    os._exit(0)  # Without waiting for threads that wait for an outage to pass.
-
+from labrun_worker.factory import Worker
 
 # Celery warns of running as root. Whoever has Docker's socket is root already.
 warnings.filterwarnings("ignore", category=SecurityWarning)
-with serving() as wired:
-    work(wired)
+with serving() as services:
+    worker, host_id = Worker(services), services.installation.host_id
+    for name, task in worker.tasks.items():
+        services.bus.celery.task(name=name)(task)
+    worker.start()
+    try:
+        # Threads, because tasks must reach the links, which live in this process. No task waits
+        # for capacity or for a run's end, so a few serve any number of labs.
+        services.bus.celery.Worker(
+            hostname=host_id,
+            queues=[queue_of(host_id)],
+            pool="threads",
+            concurrency=4,
+            quiet=True,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+        ).start()
+    finally:
+        worker.stop()
+    os._exit(0)  # Without waiting for threads that wait for an outage to pass.

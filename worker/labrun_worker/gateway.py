@@ -7,48 +7,70 @@ import hmac
 import itertools
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
+from typing import Any
 
-from labrun_lab.channels import (
+from attrs import Factory, frozen
+from labrun_lab.protocol.channels import MAX_MESSAGE, Channel
+from labrun_lab.protocol.encoding import Request, decode_request, encode
+from labrun_lab.protocol.errors import ChannelClosed, Code, Declined, LabError
+from labrun_lab.protocol.eventlog import EventLog
+from labrun_lab.protocol.keeper_messages import ExportHome, ImportHome, ListHomes
+from labrun_lab.protocol.messages import (
     KEYS,
-    MAX_MESSAGE,
-    Channel,
-    ChannelClosed,
-    Declined,
-    Json,
-    ProtocolError,
+    Done,
+    LessonRequest,
+    OpenJupyterLab,
+    OpenTerminal,
 )
-from labrun_lab.eventlog import EventLog
 from labrun_lab.waiting import race, within
 from labrun_orchestrator.errors import NotFound, SetupError
-from labrun_orchestrator.gateway import authorization
+from labrun_orchestrator.installation import Installation
+from labrun_orchestrator.labs.gateway import (
+    AgentLog,
+    ReadAgentLog,
+    SendInput,
+    WatchRun,
+    authorization,
+)
+from labrun_orchestrator.settings import Settings
 from pydantic_core import to_json
-from websockets.asyncio.server import Server, ServerConnection, serve
+from websockets import http11
+from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
-from websockets.http11 import Request, Response
 
-from labrun_worker.host_parts import HostParts
-from labrun_worker.launch import Launch
-from labrun_worker.seats import JUPYTERLAB
-from labrun_worker.supervisor import Supervisor
+from labrun_worker.capacity.admission import Admission
+from labrun_worker.capacity.profiles import JUPYTERLAB
+from labrun_worker.containers.keeper import Keeper
+from labrun_worker.containers.link import Link
+from labrun_worker.labs.launch import Launch
+from labrun_worker.labs.supervisor import Supervisor
+from labrun_worker.runs.dispatcher import Dispatcher
+from labrun_worker.runs.executor import RunExecutor
 
 _MAX_CONNECTIONS_PER_LAB = 128
-_JUPYTERLAB_PATIENCE = 10
+_JUPYTERLAB_SECONDS = 10
 _BATCH_BYTES = 128 * 1024
 
 
+@frozen
 class GatewayServer:
-    def __init__(self, parts: HostParts, supervisor: Supervisor) -> None:
-        self._parts = parts
-        self._supervisor = supervisor
-        self._expected = authorization(parts.core.installation).encode()
-        self._connections: collections.Counter[str] = collections.Counter()
+    """The far end of `labs.gateway`. It serves some requests itself, and passes on the rest."""
 
-    async def start(self) -> Server:
-        settings = self._parts.core.settings
+    _settings: Settings
+    _installation: Installation
+    _keeper: Keeper
+    _admission: Admission
+    _supervisor: Supervisor
+    _dispatcher: Dispatcher
+    _connections: collections.Counter[str] = Factory(collections.Counter)
+
+    async def start(self) -> str:
+        """Listens, and gives the address at which others reach it."""
+        settings = self._settings
         try:
-            return await serve(
+            server = await serve(
                 self._serve,
                 settings.worker_bind,
                 settings.worker_port,
@@ -64,87 +86,121 @@ class GatewayServer:
                 f"The worker cannot listen on {settings.worker_bind}:{settings.worker_port}: "
                 f"{error.strerror}. Change LABRUN_WORKER_BIND or LABRUN_WORKER_PORT."
             ) from None
+        port = next(iter(server.sockets)).getsockname()[1]
+        return settings.worker_address or f"{settings.worker_bind}:{port}"
 
-    def _authenticate(self, connection: ServerConnection, request: Request) -> Response | None:
+    def _authenticate(
+        self, connection: ServerConnection, request: http11.Request
+    ) -> http11.Response | None:
         given = "".join(request.headers.get_all("Authorization")).encode(errors="replace")
-        if hmac.compare_digest(given, self._expected):
+        if hmac.compare_digest(given, authorization(self._installation).encode()):
             return None
         return connection.respond(HTTPStatus.UNAUTHORIZED, "")
 
     async def _serve(self, connection: ServerConnection) -> None:
         code = ""
         try:
-            request = json.loads(await connection.recv())
-            await race(
-                self._route(connection, request.pop("op"), request), connection.wait_closed()
-            )
-        except Declined as declined:
-            code = str(declined)
-        except ChannelClosed as closed:
-            code = "lab_not_running" if closed.error == "link_lost" else closed.error
-        except (ProtocolError, NotFound):
-            code = "lab_failed"
+            lab_id, version_id, sent = json.loads(await connection.recv())
+            routing = self._route(connection, lab_id, version_id, decode_request(sent))
+            await race(routing, connection.wait_closed())
+        except LabError as error:
+            code = Code.LAB_NOT_RUNNING if error.code == Code.LINK_LOST else error.code
+        except NotFound:
+            code = Code.LAB_FAILED
         except ConnectionClosed:
             return
         await connection.close(reason=code.encode("ascii", "ignore").decode())
 
-    async def _route(self, connection: ServerConnection, op: str, request: Json) -> None:
-        if op == "export":
-            await self._export(connection, request)
-        elif op in ("import", "list_homes"):
-            with await self._parts.keeper.open(op, **request) as channel:
-                await _bridge(connection, channel, None)
-        else:
-            launch = self._supervisor.launches.get(request.pop("lab"))
-            if launch is None or self._connections[launch.id] >= _MAX_CONNECTIONS_PER_LAB:
-                raise Declined("lab_not_running")
-            self._connections[launch.id] += 1
-            try:
-                await self._serve_lab(connection, launch, op, request)
-            finally:
-                self._connections[launch.id] -= 1
-                if not self._connections[launch.id]:
-                    del self._connections[launch.id]
+    async def _route(
+        self,
+        connection: ServerConnection,
+        lab_id: str,
+        version_id: str | None,
+        request: Request[Any],
+    ) -> None:
+        match request:
+            case ExportHome():
+                await self._export(connection, request.home, lab_id)
+            case ImportHome() | ListHomes():
+                async with self._keeper.open(request) as channel:
+                    await _bridge(connection, channel, None)
+            case _:
+                with self._counted(lab_id) as launch:
+                    await self._serve_lab(connection, launch, version_id, request)
 
     async def _serve_lab(
-        self, connection: ServerConnection, launch: Launch, op: str, request: Json
+        self,
+        connection: ServerConnection,
+        launch: Launch,
+        version_id: str | None,
+        request: Request[Any],
     ) -> None:
-        if op == "log":
-            await connection.send(json.dumps({"text": launch.agent_log}))
-            return
-        if op in ("watch", "input"):
-            await _serve_run(connection, launch, op, request)
-            return
+        match request:
+            case WatchRun():
+                await _send_batches(
+                    connection, self._executor(launch, request.run).log, request.after
+                )
+            case SendInput():
+                launch.touch()
+                await self._executor(launch, request.run).answer(request.text)
+                await connection.send(encode(Done()))
+            case ReadAgentLog():
+                await connection.send(encode(AgentLog(text=launch.agent_log)))
+            case _:
+                link = await self._prepare(launch, version_id, request)
+                on_keys = launch.touch if isinstance(request, OpenTerminal) else None
+                async with link.open(request) as channel:
+                    await _bridge(connection, channel, on_keys)
+
+    async def _prepare(self, launch: Launch, version_id: str | None, request: Request[Any]) -> Link:
+        """Gives the lab what a request needs: a version's files, its packages, or memory."""
         for _ in range(100):  # The row says "running" a moment before the link is in use.
             if lab := launch.connection:
                 break
             await asyncio.sleep(0.01)
         else:
-            raise Declined("lab_not_running")
-        if op == "jupyterlab" and not launch.status.jupyterlab:
-            await self._seat_for_jupyterlab(launch)
+            raise Declined(Code.LAB_NOT_RUNNING)
+        if isinstance(request, OpenJupyterLab) and not launch.status.jupyterlab:
+            await self._admit_jupyterlab(launch)
             await lab.preparer.offer_kernels()
-        if "version" in request:
-            course = await lab.preparer.course(request.pop("version"))
-            await lab.preparer.deliver(course)
-            if "lesson" in request:
-                lesson = course.lesson(request.pop("lesson"))
-                request["place"] = await lab.preparer.place(lesson, request["language"])
-        with await lab.link.open(op, **request) as channel:
-            await _bridge(connection, channel, launch.touch if op == "terminal" else None)
+        if version_id:
+            course = await lab.preparer.course(version_id)
+            if isinstance(request, LessonRequest):
+                lesson = course.lesson(request.context.lesson)
+                request.context = await lab.preparer.context(lesson, request.context.language)
+            else:
+                await lab.preparer.deliver(course)
+        return lab.link
 
-    async def _seat_for_jupyterlab(self, launch: Launch) -> None:
-        seating = self._parts.seating
-        turn = seating.ask(launch.seat, seating.need(JUPYTERLAB))
+    async def _admit_jupyterlab(self, launch: Launch) -> None:
+        request = self._admission.request(launch.reservation, JUPYTERLAB)
         try:
-            if not await within(_JUPYTERLAB_PATIENCE, turn.granted.wait()):
+            if not await within(_JUPYTERLAB_SECONDS, request.granted.wait()):
                 raise Declined("no_room_for_jupyterlab")
         finally:
-            seating.end(turn)
+            self._admission.finish(request)
 
-    async def _export(self, connection: ServerConnection, request: Json) -> None:
-        """The lab stands still while its home is copied, and runs on while the copy is sent."""
-        copying = asyncio.create_task(self._copy_home(request["home"], request["lab"]))
+    @contextlib.contextmanager
+    def _counted(self, lab_id: str) -> Iterator[Launch]:
+        launch = self._supervisor.launches.get(lab_id)
+        if launch is None or self._connections[launch.id] >= _MAX_CONNECTIONS_PER_LAB:
+            raise Declined(Code.LAB_NOT_RUNNING)
+        self._connections[launch.id] += 1
+        try:
+            yield launch
+        finally:
+            self._connections[launch.id] -= 1
+            if not self._connections[launch.id]:
+                del self._connections[launch.id]
+
+    def _executor(self, launch: Launch, run_id: str) -> RunExecutor:
+        if (executor := self._dispatcher.executor(launch.lab_id, run_id)) is None:
+            raise Declined("not_running")
+        return executor
+
+    async def _export(self, connection: ServerConnection, home: str, lab_id: str) -> None:
+        """Sends a home. Its lab is paused while it is copied, and runs on while that is sent."""
+        copying = asyncio.create_task(self._copy_home(home, lab_id))
         try:
             channel = await asyncio.shield(copying)  # Whoever asked may go, but the lab resumes.
         except asyncio.CancelledError:
@@ -156,15 +212,13 @@ class GatewayServer:
     async def _copy_home(self, home: str, lab_id: str) -> Channel:
         for tries_left in (2, 1, 0):
             launch = self._supervisor.launches.get(lab_id)
-            async with (
-                launch.standing_still() if launch else contextlib.nullcontext(False) as paused
-            ):
-                channel = await self._parts.keeper.open("export", home=home, paused=paused)
+            async with launch.paused() if launch else contextlib.nullcontext(False) as paused:
+                channel = await self._keeper.open_channel(ExportHome(home=home, paused=paused))
                 try:
                     await channel.receive()
                     break
                 except ChannelClosed as closed:  # Its lab has started since we looked.
-                    if closed.error != "home_in_use" or not tries_left:
+                    if closed.code != Code.HOME_IN_USE or not tries_left:
                         raise
         return channel
 
@@ -174,21 +228,10 @@ def _close_unwanted(copying: asyncio.Task[Channel]) -> None:
         copying.result().close()
 
 
-async def _serve_run(connection: ServerConnection, launch: Launch, op: str, request: Json) -> None:
-    if (follower := launch.followers.get(request["run"])) is None:
-        raise Declined("not_running")
-    if op == "input":
-        launch.touch()
-        await follower.answer(request["text"])
-        await connection.send(b"{}")
-    else:
-        await _send_batches(connection, follower.log, request["after"])
-
-
 async def _send_batches(connection: ServerConnection, log: EventLog, after: int) -> None:
-    """One for each asking, so a slow reader skips the frames that have been drawn over.
+    """Sends a batch for each message, so a slow reader skips frames that were drawn over.
 
-    An asking may name a size. The batch is then empty if more than that waits.
+    A message may name a size. The batch is then empty if more than that waits.
     """
     while True:
         most = int(await connection.recv() or sys.maxsize)

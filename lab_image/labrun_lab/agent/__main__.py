@@ -9,7 +9,7 @@ import signal
 from labrun_lab.agent.files import remove_unfinished
 from labrun_lab.agent.operations import Agent
 from labrun_lab.agent.processes import reap
-from labrun_lab.channels import serve
+from labrun_lab.protocol.server import serve
 
 _PR_SET_DUMPABLE = 4
 # A lab whose platform was taken down ends by itself. A restart takes far less than this.

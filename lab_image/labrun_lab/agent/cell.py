@@ -5,11 +5,13 @@ import json
 import uuid
 
 from labrun_lab.agent.run import Run
-from labrun_lab.channels import Json
-from labrun_lab.eventlog import is_json
+from labrun_lab.protocol.encoding import Json
+from labrun_lab.protocol.eventlog import is_json
 
 
 class Cell:
+    """One execute request, which turns the kernel's messages into events."""
+
     def __init__(self, run: Run, request: str) -> None:
         self.request = request
         self.begun = asyncio.Event()
@@ -36,7 +38,7 @@ class Cell:
         elif kind in ("display_data", "execute_result", "error"):
             self._clear_if_due()
             if kind == "error":
-                self._run.last_words = f"{content['ename']}: {content['evalue']}"[:2000]
+                self._run.output_tail = f"{content['ename']}: {content['evalue']}"[:2000]
             self._run.emit(_event("output", kind, content))
 
     def prompt(self, content: Json) -> None:
@@ -68,7 +70,7 @@ class Cell:
 
 
 def _event(event_type: str, output_type: str, content: Json) -> Json:
-    """In the shape that the worker insists on, whatever the learner's code has displayed."""
+    """Builds an event in the shape that the worker accepts, whatever was displayed."""
     output: Json = {"output_type": output_type}
     if output_type == "error":
         output |= {name: str(content[name]) for name in ("ename", "evalue")}

@@ -13,58 +13,59 @@ import shutil
 from pathlib import Path
 
 from labrun_lab.agent.files import off_loop, receive_file
-from labrun_lab.agent.place import HOME, RECORDS
-from labrun_lab.channels import Channel, Json
+from labrun_lab.agent.paths import HOME, RECORDS
+from labrun_lab.protocol.channels import Channel
+from labrun_lab.protocol.messages import Deliver, Delivered
 
 _NAMES_AT_ONCE = 200
 
 
-async def deliver(channel: Channel, request: Json) -> Json:
-    """`files` has the SHA-256 by path. Each `want` is answered with those files, in order.
-
-    With `again`, deleted files come back. With `withdraw`, those that are no longer listed go.
-    """
+async def deliver(channel: Channel, request: Deliver) -> Delivered:
+    """Asks for the files that are needed. Each `want` is answered with those, in order."""
     delivery = Delivery(request)
     try:
         wanted = await off_loop(delivery.plan)
         for start in range(0, len(wanted), _NAMES_AT_ONCE):
-            await channel.send_json({"want": (names := wanted[start : start + _NAMES_AT_ONCE])})
+            names = wanted[start : start + _NAMES_AT_ONCE]
+            await channel.send_json(Delivered(want=names))
             for name in names:
                 await delivery.receive(channel, name)
     finally:
         delivery.save_record()
-    return {"kept": delivery.kept, "full": delivery.full}
+    return Delivered(kept=delivery.kept, full=delivery.full)
 
 
 class Delivery:
-    def __init__(self, request: Json) -> None:
+    """One offer of files, compared with the home and its record."""
+
+    def __init__(self, request: Deliver) -> None:
         self.kept = self.full = False
         self._request = request
-        self._files: dict[str, str] = request["files"]
-        self._executables = set(request["executables"])
-        self._record_file = RECORDS / f"{request['record']}.json"
+        self._files = request.files
+        self._executables = set(request.executables)
+        self._record_file = RECORDS / f"{request.record}.json"
         self._before = _read_record(self._record_file)
         self._record = dict(self._before)
 
     def plan(self) -> list[str]:
         """Withdraws what is to go, and gives the names that are to come."""
-        if self._request.get("withdraw"):
+        if self._request.withdraw:
             for name in self._record.keys() - self._files.keys():
                 _withdraw(HOME / name, self._record.pop(name))
         wanted, room = [], shutil.disk_usage(HOME).free
         for name, digest in self._files.items():
             delivered = self._record.get(name)
-            if delivered == digest and not self._request.get("again"):
+            if delivered == digest and not self._request.again:
                 continue
             current = _digest(HOME / name)
             if current == digest:
                 self._record[name] = digest
             elif current not in (None, delivered):
                 self.kept = True
-            elif self._request["sizes"][name] > room:
+            elif self._request.sizes[name] > room:
                 self.full = True
             else:
-                room -= self._request["sizes"][name] if current is None else 0
+                room -= self._request.sizes[name] if current is None else 0
                 wanted.append(name)
         return wanted
 
@@ -101,7 +102,7 @@ def _read_record(file: Path) -> dict[str, str]:
 
 
 def _digest(path: Path) -> str | None:
-    """None where there is nothing, and a digest that matches none for what is no plain file."""
+    """Gives a file's SHA-256: None if it is missing, and empty if it is no plain file."""
     if not os.path.lexists(path):
         return None
     if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):

@@ -12,9 +12,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from labrun_lab.agent.place import HOME, RECORDS
+from labrun_lab.agent.paths import HOME, RECORDS
 from labrun_lab.agent.processes import start_piped
-from labrun_lab.channels import Channel, Declined, Json
+from labrun_lab.protocol.channels import Channel
+from labrun_lab.protocol.errors import Code, Declined
+from labrun_lab.protocol.messages import (
+    DeleteFile,
+    Done,
+    Folder,
+    FolderEntry,
+    ListFolder,
+    ReadFile,
+    WriteFile,
+    ZipHome,
+)
 
 T = TypeVar("T")
 
@@ -22,7 +33,7 @@ MAX_LISTED = 2000
 _CHUNK = 128 * 1024
 _INCOMING = RECORDS / "incoming"
 _THREAD = ThreadPoolExecutor(1)
-_CODES = {errno.ENOENT: "not_found", errno.ENOSPC: "disk_full", errno.EACCES: "file_forbidden"}
+_CODES = {errno.ENOENT: Code.NOT_FOUND, errno.ENOSPC: "disk_full", errno.EACCES: "file_forbidden"}
 
 
 @contextlib.contextmanager
@@ -33,59 +44,54 @@ def _declining() -> Iterator[None]:
         raise Declined(_CODES.get(error.errno or 0, "file_unusable")) from error
 
 
-async def list_folder(_: Channel, request: Json) -> Json:
-    with _declining(), os.scandir(HOME / request["path"]) as found:
+async def list_folder(_: Channel, request: ListFolder) -> Folder:
+    with _declining(), os.scandir(HOME / request.path) as found:
         shown = sorted((each for each in found if each.name[0] != "."), key=lambda e: e.name)
         entries = [
-            {
-                "name": os.fsencode(each.name).decode(errors="replace"),
-                "folder": each.is_dir(),
-                "size": each.stat(follow_symlinks=False).st_size,
-            }
+            FolderEntry(
+                name=os.fsencode(each.name).decode(errors="replace"),
+                folder=each.is_dir(),
+                size=each.stat(follow_symlinks=False).st_size,
+            )
             for each in shown[:MAX_LISTED]
         ]
-    return {
-        "entries": entries,
-        "more": len(shown) > MAX_LISTED,
-        "free": shutil.disk_usage(HOME).free,
-    }
+    return Folder(entries=entries, more=len(shown) > MAX_LISTED, free=shutil.disk_usage(HOME).free)
 
 
-async def read(channel: Channel, request: Json) -> None:
-    path = _path(request)
+async def read(channel: Channel, request: ReadFile) -> None:
+    path = _path(request.path)
     with _declining():
         if not stat.S_ISREG(path.stat().st_mode):  # Opening a FIFO would block the agent.
             raise Declined("file_unusable")
         with path.open("rb") as file:
-            await channel.send_json({})
-            while chunk := file.read(min(_CHUNK, (request["limit"] or 2**62) - file.tell())):
+            await channel.send_json(Done())
+            while chunk := file.read(min(_CHUNK, (request.limit or 2**62) - file.tell())):
                 await channel.send(chunk)
 
 
-async def write(channel: Channel, request: Json) -> Json:
-    path = _path(request)
+async def write(channel: Channel, request: WriteFile) -> Done:
+    path = _path(request.path)
     with _declining():
-        if not request["overwrite"] and os.path.lexists(path):
+        if not request.overwrite and os.path.lexists(path):
             raise Declined("file_exists")
-        if (request.get("size") or 0) > shutil.disk_usage(HOME).free:
+        if request.size > shutil.disk_usage(HOME).free:
             raise Declined("disk_full")
-        await channel.send_json({})
-        await receive_file(channel, path, executable=request.get("executable", False))
-    return {}
+        await channel.send_json(Done())
+        await receive_file(channel, path, executable=request.executable)
+    return Done()
 
 
-async def delete(_: Channel, request: Json) -> Json:
-    path = _path(request)
+async def delete(_: Channel, request: DeleteFile) -> Done:
+    path = _path(request.path)
     with _declining():
         if path.is_dir() and not path.is_symlink():
             await off_loop(lambda: shutil.rmtree(path))
         else:
             path.unlink()
-    return {}
+    return Done()
 
 
-async def archive(channel: Channel, request: Json) -> None:
-    """The home as a zip file, with the `extras` (text by name) that the platform adds."""
+async def archive(channel: Channel, request: ZipHome) -> None:
     extras = Path(f"/tmp/.extras-{os.urandom(8).hex()}")
     with _declining():
         try:
@@ -93,7 +99,7 @@ async def archive(channel: Channel, request: Json) -> None:
             command = ["python3", "-I", "-m", "labrun_lab.agent.archive", str(extras)]
             process, output = await start_piped(command, HOME)
             try:
-                await channel.send_json({})
+                await channel.send_json(Done())
                 while chunk := await output.read(_CHUNK):
                     await channel.send(chunk)
                 if await process.wait():
@@ -128,21 +134,21 @@ async def receive_file(channel: Channel, path: Path, *, executable: bool = False
 
 
 async def off_loop(work: Callable[[], T]) -> T:
-    """For work on many files, during which runs and terminals must go on."""
+    """Does work on many files in a thread, so that runs and terminals go on."""
     return await asyncio.get_running_loop().run_in_executor(_THREAD, work)
 
 
 async def remove_unfinished() -> None:
-    """What was on its way in when the lab last stopped.
+    """Removes what was on its way in when the lab last stopped.
 
     This also starts the thread, which a lab at its limit of processes could no longer do.
     """
     await off_loop(lambda: shutil.rmtree(_INCOMING, ignore_errors=True))
 
 
-def _path(request: Json) -> Path:
-    """A Mac sends “Ü” as two characters. A new name gets the one that people type."""
-    path: Path = HOME / request["path"]
+def _path(name: str) -> Path:
+    """Finds a name in the home. A new one is composed, since a Mac sends “Ü” as two characters."""
+    path = HOME / name
     return (
         path if os.path.lexists(path) else path.with_name(unicodedata.normalize("NFC", path.name))
     )

@@ -5,9 +5,11 @@ import contextlib
 import json
 import os
 
-from labrun_lab.agent.place import RUNTIME, SYSTEM, Place
+from labrun_lab.agent.paths import RUNTIME, SYSTEM, environment_for
 from labrun_lab.agent.processes import Process
-from labrun_lab.channels import Channel, Declined, Json
+from labrun_lab.protocol.channels import Channel
+from labrun_lab.protocol.errors import Declined
+from labrun_lab.protocol.messages import Done, OfferKernel, OpenJupyterLab
 from labrun_lab.waiting import race
 
 _SOCKET = RUNTIME / "jupyterlab.sock"
@@ -16,6 +18,8 @@ _START_SECONDS = 90
 
 
 class JupyterLab:
+    """The lab's one JupyterLab process."""
+
     def __init__(self) -> None:
         self._process: Process | None = None
         self._base = "/"
@@ -24,9 +28,8 @@ class JupyterLab:
     def alive(self) -> bool:
         return self._process is not None and self._process.alive
 
-    async def tunnel(self, channel: Channel, request: Json) -> None:
-        """One connection to JupyterLab, as bytes in both directions."""
-        reader, writer = await self._connect(request["base"], request["language"])
+    async def tunnel(self, channel: Channel, request: OpenJupyterLab) -> None:
+        reader, writer = await self._connect(request.base, request.language)
 
         async def inwards() -> None:
             async for data in channel:
@@ -38,19 +41,17 @@ class JupyterLab:
                 await channel.send(data)
 
         try:
-            await channel.send_json({})
+            await channel.send_json(Done())
             await race(inwards(), outwards())
         except ConnectionError:
             pass
         finally:
             writer.close()
 
-    async def offer_kernel(self, _: Channel, request: Json) -> Json:
-        """Lets notebooks use a course's packages, under the kernel name `name`."""
-        place = Place(**request["place"])
-        (folder := _DATA / "kernels" / request["name"]).mkdir(parents=True, exist_ok=True)
+    async def offer_kernel(self, _: Channel, request: OfferKernel) -> Done:
+        (folder := _DATA / "kernels" / request.name).mkdir(parents=True, exist_ok=True)
         specification = {
-            "display_name": f"Python ({request['title']})",
+            "display_name": f"Python ({request.title})",
             "language": "python",
             "argv": [
                 "/usr/bin/env",
@@ -60,10 +61,10 @@ class JupyterLab:
                 "-f",
                 "{connection_file}",
             ],
-            "env": {"PATH": place.environment()["PATH"]},
+            "env": {"PATH": environment_for(request.context)["PATH"]},
         }
         (folder / "kernel.json").write_text(json.dumps(specification))
-        return {}
+        return Done()
 
     async def is_working(self) -> bool:
         """Whether one of its kernels is in the middle of a cell."""

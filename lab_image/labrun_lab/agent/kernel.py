@@ -12,48 +12,50 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from labrun_lab.agent.cell import Cell
-from labrun_lab.agent.place import RUNTIME, Place
+from labrun_lab.agent.paths import RUNTIME, environment_for, working_folder
 from labrun_lab.agent.processes import Process
 from labrun_lab.agent.run import Run
-from labrun_lab.channels import Declined, Json
+from labrun_lab.protocol.encoding import Json
+from labrun_lab.protocol.errors import Declined
+from labrun_lab.protocol.messages import Completions, LessonContext
 from labrun_lab.waiting import race, within
 
 if TYPE_CHECKING:
     from jupyter_client.asynchronous.client import AsyncKernelClient
 
 _PORTS = ("shell_port", "iopub_port", "stdin_port", "control_port", "hb_port")
-_PATIENCE_AFTER_INTERRUPT = 2.5
+_INTERRUPT_SECONDS = 2.5
 
 
 class Kernel:
-    """Starts before it has a lesson, so that one can wait, warm, for the first cell."""
+    """An ipykernel process. It starts before it has a lesson, so that one can wait warm."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, context: LessonContext) -> None:
         self.id = os.urandom(8).hex()
-        self.packages = place.packages
+        self.packages = context.packages
         self.used_at = time.monotonic()
         self.at_prompt = False
         self._folder = RUNTIME / f"kernel-{self.id}"
         self._folder.mkdir()
-        self._turn = asyncio.Lock()
+        self._run_lock = asyncio.Lock()
         self._cell: Cell | None = None
         self._replies: dict[str, asyncio.Future[Json]] = {}
         self._ready = asyncio.Event()
-        self._settled = False
+        self._has_lesson = False
         self._ended_on_request = False
         connection = self._write_connection_file()
         # Not in the home: a learner's `random.py` must not keep the kernel from starting.
         command = ["python3", "-m", "labrun_lab.kernel", "-f", str(self._folder / "link")]
-        self.process = Process(command, self._folder, place.environment())
+        self.process = Process(command, self._folder, environment_for(context))
         self._life = asyncio.create_task(self._live(connection))
 
     @property
     def working(self) -> bool:
-        return self._turn.locked() and not self.at_prompt
+        return self._run_lock.locked() and not self.at_prompt
 
     @property
     def disposable(self) -> bool:
-        return not self._turn.locked()
+        return not self._run_lock.locked()
 
     def close(self, *, on_request: bool = False) -> None:
         self._ended_on_request |= on_request
@@ -63,29 +65,29 @@ class Kernel:
         await race(self._ready.wait(), self.process.wait())
 
     async def run(self, run: Run) -> None:
-        async with self._turn:
+        async with self._run_lock:
             self.used_at = time.monotonic()
-            run.result["kernel"] = self.id
+            run.result.kernel = self.id
             await race(self._execute(run), self.process.wait(), self._stop_when_wanted(run))
             self._cell, self.at_prompt = None, False
-        if "exit_code" in run.result:
+        if run.result.exit_code is not None:
             return
         if self._ended_on_request:
             run.stop_wanted.set()
         if not run.stop_wanted.is_set():
             raise Declined("kernel_died")
 
-    async def complete(self, code: str, cursor: int) -> Json:
-        if self._turn.locked() or not self._ready.is_set():
-            return {"matches": [], "start": cursor}
+    async def complete(self, code: str, cursor: int) -> Completions:
+        if self._run_lock.locked() or not self._ready.is_set():
+            return Completions(matches=[], start=cursor)
         reply = await self._reply(self._client.complete(code, cursor))
-        return {"matches": reply["matches"][:200], "start": reply["cursor_start"]}
+        return Completions(matches=reply["matches"][:200], start=reply["cursor_start"])
 
     async def _execute(self, run: Run) -> None:
         await self._ready.wait()
-        if not self._settled or self.process.folder is None:
-            await self._call("settle", str(run.place.folder()), run.place.language)
-            self._settled = True
+        if not self._has_lesson or self.process.folder is None:
+            await self._call("enter_lesson", str(working_folder(run.context)), run.context.language)
+            self._has_lesson = True
         if run.stop_wanted.is_set():
             return
         request = self._client.execute(run.source, allow_stdin=True, stop_on_error=False)
@@ -94,13 +96,12 @@ class Kernel:
         reply = await self._reply(request)
         await cell.wait_until_idle()
         run.folder = self.process.folder
-        run.result["execution_count"] = reply.get("execution_count")
         for payload in reply.get("payload", []):
             if payload["source"] == "page":  # What `name?` shows.
                 cell.take("display_data", {"data": payload["data"], "metadata": {}})
         if reply["status"] == "ok" and run.check:
-            run.result["check"] = await self._call("check", run.check)
-        run.result["exit_code"] = 0 if reply["status"] == "ok" else 1
+            run.record_check(await self._call("check", run.check))
+        run.result.exit_code = 0 if reply["status"] == "ok" else 1
 
     async def _call(self, function: str, *arguments: str) -> Any:
         """Calls into `labrun_lab.kernel.calls`, past the kernel's history and namespace."""
@@ -138,8 +139,8 @@ class Kernel:
         await asyncio.sleep(0.02)
         self.process.signal_group(signal.SIGINT)
         output = self._client.iopub_channel
-        await self.process.grace(_PATIENCE_AFTER_INTERRUPT, held_up=lambda: _has_unread(output))
-        run.result["reason"] = "kernel_restarted"
+        await self.process.grace(_INTERRUPT_SECONDS, held_up=lambda: _has_unread(output))
+        run.result.reason = "kernel_restarted"
         self.close()
         await self.process.wait()
 
@@ -204,8 +205,8 @@ class Kernel:
 
 
 def _rearm(channel: Any) -> None:
-    """Needed after each send. jupyter_client sends past the asyncio socket, and that can swallow
-    the one signal that a reply has come. Asking for the socket's events wakes its reader."""
+    """Wakes the socket's reader after a send. jupyter_client sends past the asyncio socket, and
+    that can swallow the one signal that a reply has come."""
     import zmq
 
     channel.socket.get(zmq.EVENTS)

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from labrun_lab.channels import Declined
+from labrun_lab.protocol.errors import Declined
 from labrun_lab.waiting import race
 
 # When memory or CPU run short, everything else must give way before the agent does.

@@ -3,27 +3,28 @@
 import asyncio
 import re
 from collections.abc import Callable
-from typing import Any
 
-from labrun_lab.agent.place import Place
-from labrun_lab.channels import Json
-from labrun_lab.eventlog import MAX_TEXT, Event, EventLog
+from labrun_lab.protocol.encoding import Json
+from labrun_lab.protocol.eventlog import MAX_TEXT, Event, EventLog
+from labrun_lab.protocol.messages import CheckResult, Execute, RunResult
 
 _COALESCE_SECONDS = 0.025
 _OVERWRITTEN_FRAME = re.compile(r"\r[^\r\n]*(?=\r[^\r\n])")
 
 
 class Run:
-    def __init__(self, request: Json) -> None:
-        self.kind: str = request["kind"]
-        self.source: str = request["source"]
-        self.check: str | None = request["check"]
-        self.place = Place(**request["place"])
+    """A command or a cell while it runs."""
+
+    def __init__(self, request: Execute) -> None:
+        self.kind = request.kind
+        self.source = request.source
+        self.check = request.check
+        self.context = request.context
         self.log = EventLog()
-        self.result: dict[str, Any] = {}
+        self.result = RunResult(status="failed")
         self.stop_wanted = asyncio.Event()
         self.answer: Callable[[str], None] = lambda text: None
-        self.last_words = ""
+        self.output_tail = ""
         self.folder: str | None = None
         """Where its shell or kernel was when it ended."""
         self._stream = "stdout"
@@ -32,11 +33,11 @@ class Run:
         self._timer: asyncio.TimerHandle | None = None
 
     def print(self, text: str, stream: str = "stdout") -> None:
-        """The first text goes out at once. What follows closely is gathered into one event."""
+        """Adds printed text. The first goes out at once, and what follows closely is gathered."""
         if stream != self._stream:
             self._flush()
             self._stream = stream
-        self.last_words = (self.last_words + text[-2000:])[-2000:]
+        self.output_tail = (self.output_tail + text[-2000:])[-2000:]
         self._pending.append(text)
         self._pending_size += len(text)
         if self._timer is None:
@@ -47,6 +48,9 @@ class Run:
     def emit(self, event: Event) -> None:
         self._flush()
         self.log.add(event)
+
+    def record_check(self, verdict: Json | None) -> None:
+        self.result.check = CheckResult(**verdict) if verdict else None
 
     def finish(self) -> None:
         self._flush()

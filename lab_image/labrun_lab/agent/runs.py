@@ -4,12 +4,16 @@ import asyncio
 import json
 import traceback
 
-from labrun_lab.agent.clues import clues
+from labrun_lab.agent.diagnosis import clues
+from labrun_lab.agent.paths import environment_for, notice, working_folder
 from labrun_lab.agent.processes import start_piped
 from labrun_lab.agent.run import Run
+from labrun_lab.agent.sessions import Sessions
 from labrun_lab.agent.usage import LimitCounters
-from labrun_lab.agent.workbench import Workbench
-from labrun_lab.channels import Channel, Declined, Json, log
+from labrun_lab.protocol.channels import Channel
+from labrun_lab.protocol.errors import Code, Declined
+from labrun_lab.protocol.messages import Execute, HasRun, Known, RunControl
+from labrun_lab.protocol.server import log
 from labrun_lab.waiting import race, within
 
 _REDRAWN_BYTES_PER_SECOND = 300_000
@@ -17,29 +21,31 @@ _LONGEST_PAUSE = 5
 
 
 class Runs:
-    def __init__(self, workbench: Workbench) -> None:
-        self._workbench = workbench
+    """The runs that this agent has been given."""
+
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
         self._unstored: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._seen: set[str] = set()
 
-    async def has_run(self, _: Channel, request: Json) -> Json:
-        return {"known": request["id"] in self._seen}
+    async def has_run(self, _: Channel, request: HasRun) -> Known:
+        return Known(known=request.id in self._seen)
 
-    async def serve(self, channel: Channel, request: Json) -> None:
+    async def serve(self, channel: Channel, request: Execute) -> None:
         """Starts a run, or takes up one that a worker before this one started."""
-        run_id = request["id"]
+        run_id = request.id
         if run_id not in self._seen:
             self._seen.add(run_id)
             run = Run(request)
-            self._unstored[run_id] = run, asyncio.create_task(self._carry_out(run))
+            self._unstored[run_id] = run, asyncio.create_task(self._run_to_end(run))
         if run_id not in self._unstored:
-            raise Declined("already_stored")
+            raise Declined(Code.ALREADY_STORED)
         run = self._unstored[run_id][0]
-        await race(self._obey(channel, run), self._report(channel, run))
+        await race(self._take_controls(channel, run), self._report(channel, run))
         self._unstored.pop(run_id, None)
 
     async def _report(self, channel: Channel, run: Run) -> None:
-        async for events in run.log.follow(0):
+        async for events in run.log.batches_after(0):
             size = run.log.size_of(events)
             for event in events:
                 await channel.send_json(event)
@@ -47,44 +53,47 @@ class Runs:
             if any(event["type"] in ("clear", "update") for event in events):
                 pause = min(size / _REDRAWN_BYTES_PER_SECOND, _LONGEST_PAUSE)
                 await within(pause, run.log.wait_for_end())
-        await channel.send_json({"type": "end", **run.result})
+        await channel.send_json(run.result)
         await asyncio.Future()
 
-    async def _obey(self, channel: Channel, run: Run) -> None:
-        while "stored" not in (order := await channel.receive_json()):
-            if "stop" in order:
+    async def _take_controls(self, channel: Channel, run: Run) -> None:
+        control: RunControl
+        while "stored" not in (control := json.loads(await channel.receive())):
+            if "stop" in control:
                 run.stop_wanted.set()
             elif not run.log.ended:
-                run.answer(order["input"])
+                run.answer(control["input"])
 
-    async def _carry_out(self, run: Run) -> None:
+    async def _run_to_end(self, run: Run) -> None:
         counters = LimitCounters.now()
         try:
             await self._execute(run)
         except Declined as declined:
-            run.result["reason"] = str(declined)
+            run.result.reason = declined.code
         except Exception:
             log(traceback.format_exc())
-            run.result["reason"] = "lab_failed"
+            run.result.reason = Code.LAB_FAILED
         if run.stop_wanted.is_set():
-            run.result["status"] = "stopped"
-        elif run.result.get("exit_code") == 0:
-            run.result["status"] = "succeeded"
+            run.result.status = "stopped"
+        elif run.result.exit_code == 0:
+            run.result.status = "succeeded"
         else:
-            run.result |= {"status": "failed", "clues": clues(run)}
-            if run.result.get("reason") != "terminal_busy":
-                limit = counters.limit_met_since(run.last_words)
-                run.result["reason"] = limit or run.result.get("reason")
+            run.result.clues = clues(run)
+            if run.result.reason != "terminal_busy":
+                limit = counters.limit_met_since(run.output_tail)
+                run.result.reason = limit or run.result.reason
                 if limit == "offline":
-                    run.print(f"{run.place.notice('offline')}\n", "stderr")
+                    run.print(f"{notice(run.context, 'offline')}\n", "stderr")
         run.finish()
 
     async def _execute(self, run: Run) -> None:
         if run.kind == "cell":
-            await self._workbench.kernel(run.place).run(run)
+            await self._sessions.kernel(run.context).run(run)
             return
-        await self._workbench.terminal(run.place).run(run)
-        if run.check and run.result["exit_code"] == 0:
+        await self._sessions.terminal(run.context).run(run)
+        if run.check and run.result.exit_code == 0:
             command = ["python3", "-P", "-m", "labrun_lab.kernel.checks", run.check]
-            _, verdict = await start_piped(command, run.place.folder(), run.place.environment())
-            run.result["check"] = json.loads(await verdict.read() or "null")
+            _, verdict = await start_piped(
+                command, working_folder(run.context), environment_for(run.context)
+            )
+            run.record_check(json.loads(await verdict.read() or "null"))

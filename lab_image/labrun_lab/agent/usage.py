@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from labrun_lab.agent.place import HOME
+from labrun_lab.agent.paths import HOME
 
 _CGROUP = Path("/sys/fs/cgroup")
 _V2 = (_CGROUP / "cgroup.controllers").exists()
@@ -55,7 +55,7 @@ def _is_full(folder: Path) -> bool:
 
 @dataclass(frozen=True)
 class LimitCounters:
-    """An exit code of 137 does not tell whether memory ran out. These counters do."""
+    """The cgroup's counts of limits that were met, which an exit code of 137 does not tell."""
 
     oom_kills: int
     refused_forks: int
@@ -67,15 +67,15 @@ class LimitCounters:
             _counter("pids.events" if _V2 else "pids/pids.events", "max"),
         )
 
-    def limit_met_since(self, last_words: str) -> str | None:
-        """The limit behind a failure that ended with `last_words`, where there is a clear sign."""
+    def limit_met_since(self, output_tail: str) -> str | None:
+        """The limit behind a failure that ended with `output_tail`, where there is a clear sign."""
         now = self.now()
-        if now.oom_kills > self.oom_kills or "MemoryError" in last_words:
+        if now.oom_kills > self.oom_kills or "MemoryError" in output_tail:
             return "out_of_memory"
         if now.refused_forks > self.refused_forks:
             return "process_limit"
-        if "No space left on device" in last_words and "/dev/full" not in last_words:
+        if "No space left on device" in output_tail and "/dev/full" not in output_tail:
             return "tmp_full" if _is_full(Path("/tmp")) and not _is_full(HOME) else "disk_full"
-        if any(sign in last_words for sign in _OFFLINE_SIGNS):
+        if any(sign in output_tail for sign in _OFFLINE_SIGNS):
             return "offline"
         return None

@@ -1,17 +1,17 @@
 import asyncio
 import shutil
 
-from labrun_lab.channels import Operation, serve
 from labrun_lab.keeper import homes, machine
+from labrun_lab.protocol import keeper_messages as m
+from labrun_lab.protocol.server import Operations, serve
 
-_OPERATIONS: dict[str, Operation] = {
-    "lend": homes.lend,
-    "delete": homes.delete,
-    "measure": machine.measure,
-    "kernel_limits": machine.kernel_limits,
-    "list_homes": homes.list_homes,
-    "export": homes.export,
-    "import": homes.take_in,
+_OPERATIONS: Operations = {
+    m.AttachHome: homes.attach,
+    m.DeleteHome: homes.delete,
+    m.ListHomes: homes.list_homes,
+    m.ExportHome: homes.export_home,
+    m.ImportHome: homes.import_home,
+    m.MeasureMachine: machine.measure,
 }
 
 for leftovers in (homes.LINKS, homes.SCRATCH):

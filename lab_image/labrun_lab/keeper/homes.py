@@ -1,4 +1,4 @@
-"""The keeper's operations."""
+"""The keeper's operations on homes."""
 
 import asyncio
 import contextlib
@@ -7,12 +7,24 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from labrun_lab.channels import Channel, Declined, Json, log
 from labrun_lab.keeper import loop
+from labrun_lab.protocol.channels import Channel
+from labrun_lab.protocol.errors import Code, Declined
+from labrun_lab.protocol.keeper_messages import (
+    AttachHome,
+    DeleteHome,
+    ExportHome,
+    HomeIds,
+    HomeMount,
+    ImportHome,
+    ListHomes,
+)
+from labrun_lab.protocol.messages import Done
+from labrun_lab.protocol.server import log
 
 HOMES = Path("/homes")
 LINKS = HOMES / ".links"
-SCRATCH = HOMES / ".scratch"
+SCRATCH = HOMES / ".scratch"  # Emptied when the keeper starts. Throwaway homes are here too.
 _LEARNER = 1000
 _CHUNK = 256 * 1024
 
@@ -49,7 +61,7 @@ async def _make(home: str, size: int | None) -> Path:
         (folder := HOMES / home).mkdir(mode=0o755)
         os.chown(folder, _LEARNER, _LEARNER)
         return folder
-    with (image := SCRATCH / f"{home}.img").open("wb") as file:
+    with (image := SCRATCH / os.urandom(8).hex()).open("wb") as file:
         file.truncate(size)
     await _call(
         *("mkfs.ext4", "-q", "-b", loop.BLOCK_SIZE, "-i", 16384, "-m0", "-O", "^resize_inode"),
@@ -57,7 +69,7 @@ async def _make(home: str, size: int | None) -> Path:
         *("-E", f"assume_storage_prezeroed=1,root_owner={_LEARNER}:{_LEARNER}", image),
     )
     await _call("debugfs", "-w", "-R", "rmdir lost+found", image)
-    return image.rename(HOMES / image.name)
+    return image.rename(HOMES / f"{home}.img")
 
 
 async def _lock(image: int, seconds: int) -> None:
@@ -67,87 +79,79 @@ async def _lock(image: int, seconds: int) -> None:
             fcntl.flock(image, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return
         await asyncio.sleep(0.02)
-    raise Declined("home_in_use")
+    raise Declined(Code.HOME_IN_USE)
 
 
-async def lend(channel: Channel, request: Json) -> Json:
+async def attach(channel: Channel, request: AttachHome) -> Done:
     """Makes a home mountable, at a path that exists only until the worker speaks again.
 
     Loop numbers are reused, so a container that named a device directly could, started again,
     mount somebody else's home.
     """
-    home, size = request["home"], request["size"]
+    home, size = request.home, request.size
     path = _find(home)
-    if path is None and not request["create"]:
-        raise Declined("home_missing")
+    if path is None and not request.create:
+        raise Declined(Code.HOME_MISSING)
     fresh = path is None
     path = path or await _make(home, size)
     if path.is_dir():
-        await channel.send_json({"path": path.name, "type": "folder"})
+        await channel.send_json(HomeMount(path=str(path.relative_to(HOMES)), type="folder"))
         await channel.receive()
-        return {}
+        return Done()
     with contextlib.ExitStack() as undo:
         undo.callback(os.close, image := os.open(path, os.O_RDWR))
         await _lock(image, 90)
         if not fresh:
-            await _mend_and_grow(path, size)
+            await _repair_and_grow(path, size)
         try:
             device, handle = loop.attach(image)
         except OSError as error:
             log(f"no loop device: {error}")
             raise Declined("no_loop_device") from error
         undo.callback(os.close, handle)
-        (link := LINKS / request["launch"]).symlink_to(device)
+        (link := LINKS / os.urandom(12).hex()).symlink_to(device)
         undo.callback(link.unlink)
-        await channel.send_json({"path": str(link.relative_to(HOMES)), "type": "ext4"})
+        await channel.send_json(HomeMount(path=str(link.relative_to(HOMES)), type="ext4"))
         await channel.receive()
-    return {}
+    return Done()
 
 
-async def _mend_and_grow(image: Path, size: int | None) -> None:
+async def _repair_and_grow(image: Path, size: int | None) -> None:
     growing = size is not None and size > image.stat().st_size
-    await _call("e2fsck", "-fp" if growing else "-p", image, worst=3, error="home_damaged")
+    await _call("e2fsck", "-fp" if growing else "-p", image, worst=3, error=Code.HOME_DAMAGED)
     if growing and size:
-        await _call("resize2fs", image, f"{size // 1024}K", error="home_damaged")
+        await _call("resize2fs", image, f"{size // 1024}K", error=Code.HOME_DAMAGED)
         await _call("debugfs", "-w", "-R", "rmdir lost+found", image)  # If it is empty.
 
 
-async def delete(_: Channel, request: Json) -> Json:
-    if path := _find(request["home"]):
+async def delete(_: Channel, request: DeleteHome) -> Done:
+    if path := _find(request.home):
         await _call("rm", "-rf", path)
-    return {}
+    return Done()
 
 
-async def list_homes(_: Channel, request: Json) -> Json:
-    return {"homes": [name.removesuffix(".img") for name in os.listdir(HOMES) if name[0] != "."]}
+async def list_homes(_: Channel, request: ListHomes) -> HomeIds:
+    return HomeIds(
+        homes=[name.removesuffix(".img") for name in os.listdir(HOMES) if name[0] != "."]
+    )
 
 
-async def export(channel: Channel, request: Json) -> None:
-    """Copies a home, says so, and sends the copy as a tar.gz. Its lab must be paused till then."""
-    if (path := _find(request["home"])) is None:
-        raise Declined("home_missing")
+async def export_home(channel: Channel, request: ExportHome) -> None:
+    if (path := _find(request.home)) is None:
+        raise Declined(Code.HOME_MISSING)
     async with _scratch() as scratch:
         copy = scratch / ("home" + path.suffix)
         with contextlib.ExitStack() as undo:
-            if request["paused"]:
+            if request.paused:
                 await _call("sync")
             else:  # Keeps a lab from starting on it until the copy is made.
                 undo.callback(os.close, image := os.open(path, os.O_RDONLY))
                 await _lock(image, 3)
             await _call("cp", "-a", "--sparse=always", "--reflink=auto", path, copy)
-        await channel.send_json({})
+        await channel.send_json(Done())
         tar = await asyncio.create_subprocess_exec(
-            *(
-                "tar",
-                "-c",
-                "--sparse",
-                "--numeric-owner",
-                "-I",
-                "gzip -1",
-                "-C",
-                scratch,
-                copy.name,
-            ),
+            *("tar", "-c", "--sparse", "--numeric-owner", "-I", "gzip -1"),
+            *("-C", scratch, copy.name),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
         )
@@ -162,9 +166,8 @@ async def export(channel: Channel, request: Json) -> None:
                 tar.kill()
 
 
-async def take_in(channel: Channel, request: Json) -> Json:
-    """The reverse of `export`: messages up to an empty one. It never replaces a home."""
-    if _find(request["home"]):
+async def import_home(channel: Channel, request: ImportHome) -> Done:
+    if _find(request.home):
         raise Declined("home_exists")
     async with _scratch() as scratch:
         with (packed := scratch / "packed").open("wb") as file:
@@ -172,6 +175,6 @@ async def take_in(channel: Channel, request: Json) -> Json:
                 file.write(chunk)
         await _call("tar", "-xz", "--numeric-owner", "-C", scratch, "-f", packed)
         (home,) = scratch.glob("home*")
-        home.rename(HOMES / (request["home"] + home.suffix))
+        home.rename(HOMES / (request.home + home.suffix))
     await _call("sync", "-f", HOMES)
-    return {}
+    return Done()

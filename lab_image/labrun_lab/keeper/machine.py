@@ -5,25 +5,23 @@ import re
 import shutil
 from pathlib import Path
 
-from labrun_lab.channels import Channel, Json
 from labrun_lab.keeper.homes import HOMES
+from labrun_lab.protocol.channels import Channel
+from labrun_lab.protocol.keeper_messages import Machine, MeasureMachine
 
 
-async def measure(_: Channel, request: Json) -> Json:
+async def measure(_: Channel, request: MeasureMachine) -> Machine:
     (available_kb,) = _numbers("/proc/meminfo", "MemAvailable")
     # Each CPU keeps pages that were freed lately, since Linux 6.7 hundreds of MB of them.
     # MemAvailable leaves those out, so a lab could come or go without moving it.
     pages_with_cpus = sum(_numbers("/proc/zoneinfo", "count"))
     disk = shutil.disk_usage(HOMES)
-    return {
-        "memory_free": available_kb * 1024 + pages_with_cpus * mmap.PAGESIZE,
-        "disk_total": disk.total,
-        "disk_free": disk.free,
-    }
-
-
-async def kernel_limits(_: Channel, request: Json) -> Json:
-    return {"inotify_instances": int(Path("/proc/sys/fs/inotify/max_user_instances").read_text())}
+    return Machine(
+        memory_free=available_kb * 1024 + pages_with_cpus * mmap.PAGESIZE,
+        disk_total=disk.total,
+        disk_free=disk.free,
+        inotify_instances=int(Path("/proc/sys/fs/inotify/max_user_instances").read_text()),
+    )
 
 
 def _numbers(file: str, name: str) -> list[int]:

@@ -8,7 +8,7 @@ from ipykernel.zmqshell import ZMQInteractiveShell
 from labrun_lab.kernel import checks
 
 
-def settle(folder: str, language: str) -> str:
+def enter_lesson(folder: str, language: str) -> str:
     """Gives a warm kernel its lesson."""
     os.chdir(folder)
     os.environ.update(PWD=folder, LABRUN_WORKDIR=folder, LABRUN_LANGUAGE=language)

@@ -1,5 +1,6 @@
 """Proving who one is, and changing the password or address that proves it."""
 
+from attrs import frozen
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
@@ -21,22 +22,16 @@ from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Account
 
 
+@frozen
 class Access:
-    def __init__(
-        self,
-        settings: Settings,
-        database: Database,
-        sessions: Sessions,
-        signup: SignUp,
-        limiter: throttle.Throttle,
-        outbox: Outbox,
-    ) -> None:
-        self._settings = settings
-        self._database = database
-        self._sessions = sessions
-        self._signup = signup
-        self._throttle = limiter
-        self._outbox = outbox
+    """Signing in, and changing a password or an address."""
+
+    _settings: Settings
+    _database: Database
+    _sessions: Sessions
+    _signup: SignUp
+    _throttle: throttle.Throttle
+    _outbox: Outbox
 
     def authenticate(self, email: str, password: str, address: str) -> Account:
         email = normal_email(email)
@@ -60,7 +55,7 @@ class Access:
         return _enabled(account)
 
     def require_password(self, account: Account, password: str) -> None:
-        """An open session on a shared computer is not enough to take over an account."""
+        """Refuses a wrong password. An open session must not be enough to take an account."""
         target = f"{account.id} {account.password_hash}"
         self._throttle.count(throttle.GUESSES_BY_EMAIL_AND_ADDRESS, target)
         if not password_matches(password, account.password_hash):
@@ -111,7 +106,7 @@ class Access:
         return account
 
     def change_email(self, account: Account, password: str, email: str, language: str) -> bool:
-        """False where a link sent to the new address must be followed first."""
+        """Changes the address, or gives False where a mailed link must be followed first."""
         email = normal_email(email)
         self._signup.policy().require_domain(email)
         self.require_password(account, password)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from attrs import frozen
 from sqlalchemy import delete, func, select
 
-from labrun_orchestrator import throttle
+from labrun_orchestrator import permissions, throttle
 from labrun_orchestrator.accounts import tokens
 from labrun_orchestrator.accounts.credentials import hash_token
 from labrun_orchestrator.errors import N_, NotFound
+from labrun_orchestrator.permissions import Permission
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Account, Classroom, Token
@@ -17,6 +19,8 @@ _ID_LENGTH = 12
 
 @dataclass(frozen=True)
 class Invitation:
+    """An invitation link that still works."""
+
     id: str
     ending: str
     """The link's last characters, to know it by. The rest is not stored."""
@@ -24,11 +28,13 @@ class Invitation:
     expires_at: float
 
 
+@frozen
 class Invitations:
-    def __init__(self, settings: Settings, database: Database, limiter: throttle.Throttle) -> None:
-        self._settings = settings
-        self._database = database
-        self._throttle = limiter
+    """The invitation links, and the test of any invitation."""
+
+    _settings: Settings
+    _database: Database
+    _throttle: throttle.Throttle
 
     def create(self) -> tuple[str, str]:
         """Its id and its link, which is good for any number of people until it expires."""
@@ -62,8 +68,6 @@ class Invitations:
             return False
         self._throttle.count(throttle.INVITATIONS_BY_ADDRESS, address)
         of_class = select(Classroom.id).join(Account).where(Classroom.code == secret_or_code)
+        of_class = of_class.where(~Account.disabled, permissions.holders(Permission.TEACH))
         with self._database.read() as session:
-            return bool(
-                session.scalar(of_class.where(~Account.disabled, Account.role != "learner"))
-                or tokens.find(session, "invite", secret_or_code)
-            )
+            return bool(session.scalar(of_class) or tokens.find(session, "invite", secret_or_code))

@@ -1,8 +1,8 @@
 """Roles, and the disabling and deleting of accounts."""
 
 import time
-from typing import Literal
 
+from attrs import frozen
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
@@ -12,16 +12,16 @@ from labrun_orchestrator.errors import N_, Conflict, NotFound
 from labrun_orchestrator.labs.labs import Labs
 from labrun_orchestrator.settings import DAY
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, Classroom
-
-Role = Literal["learner", "teacher", "admin"]
+from labrun_orchestrator.storage.tables import Account, Classroom, Role
 
 
+@frozen
 class Roster:
-    def __init__(self, database: Database, sessions: Sessions, labs: Labs) -> None:
-        self._database = database
-        self._sessions = sessions
-        self._labs = labs
+    """The list of accounts."""
+
+    _database: Database
+    _sessions: Sessions
+    _labs: Labs
 
     def get(self, id_or_email: str) -> Account:
         key = Account.email if "@" in id_or_email else Account.id
@@ -33,7 +33,7 @@ class Roster:
 
     def set_role(self, account_id: str, role: Role) -> None:
         with self._database.write() as session:
-            if role != "admin":
+            if role != Role.ADMIN:
                 _keep_an_admin(session, account_id)
             session.get_one(Account, account_id).role = role
 
@@ -76,12 +76,12 @@ class Roster:
 def _is_inactive(days: int) -> ColumnElement[bool]:
     """Learners only: administrators, and those who teach or still have a class, are never."""
     unseen = Account.seen_at < time.time() - days * DAY
-    return (Account.role == "learner") & unseen & Account.id.not_in(select(Classroom.teacher_id))
+    return (Account.role == Role.LEARNER) & unseen & Account.id.not_in(select(Classroom.teacher_id))
 
 
 def _keep_an_admin(session: Session, *leaving: str) -> None:
     # Locked, so that two administrators cannot each remove the other at once.
-    admins = select(Account.id).filter_by(role="admin", disabled=False).order_by(Account.id)
+    admins = select(Account.id).filter_by(role=Role.ADMIN, disabled=False).order_by(Account.id)
     if (present := set(session.scalars(admins.with_for_update()))) and present <= set(leaving):
         raise Conflict(
             "last_admin", N_("The last administrator cannot be removed, so nothing was changed.")

@@ -3,6 +3,7 @@
 import secrets
 import time
 
+from attrs import frozen
 from sqlalchemy import bindparam, delete, select, update
 
 from labrun_orchestrator.accounts import tokens
@@ -25,10 +26,12 @@ _FIND = (
 )
 
 
+@frozen
 class Sessions:
-    def __init__(self, database: Database, bus: Bus) -> None:
-        self._database = database
-        self._bus = bus
+    """Browsers' sessions, on both host names."""
+
+    _database: Database
+    _bus: Bus
 
     def open(self, account: Account, *, remember: bool = False) -> str:
         token = secrets.token_urlsafe(32)

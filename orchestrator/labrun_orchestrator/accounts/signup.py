@@ -5,6 +5,7 @@ import time
 from typing import Annotated, Literal
 from urllib.parse import urlencode
 
+from attrs import frozen
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, exists, select
 from sqlalchemy.exc import IntegrityError
@@ -18,12 +19,14 @@ from labrun_orchestrator.errors import N_, Conflict, Forbidden, Refusal, SignInN
 from labrun_orchestrator.mail.outbox import Outbox
 from labrun_orchestrator.settings import DAY, Settings
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Account, OutgoingMail, Token, new_id
+from labrun_orchestrator.storage.tables import Account, OutgoingMail, Role, Token, new_id
 
 Domain = Annotated[str, Field(max_length=253, pattern=r"^@?[\w.-]+$")]
 
 
 class Policy(BaseModel):
+    """Who may sign up."""
+
     mode: Literal["open", "domains", "invitation", "closed"] = "open"
     domains: list[Domain] = Field([], max_length=100)
 
@@ -36,20 +39,15 @@ class Policy(BaseModel):
             )
 
 
+@frozen
 class SignUp:
-    def __init__(
-        self,
-        settings: Settings,
-        database: Database,
-        limiter: throttle.Throttle,
-        outbox: Outbox,
-        invitations: Invitations,
-    ) -> None:
-        self._settings = settings
-        self._database = database
-        self._throttle = limiter
-        self._outbox = outbox
-        self._invitations = invitations
+    """Sign-up and its policy."""
+
+    _settings: Settings
+    _database: Database
+    _throttle: throttle.Throttle
+    _outbox: Outbox
+    _invitations: Invitations
 
     def policy(self) -> Policy:
         return Policy(**self._database.option("signup"))
@@ -127,7 +125,7 @@ class SignUp:
         """The one-time link that makes the first administrator, while there is none."""
         with self._database.write() as session:
             session.execute(delete(Token).filter_by(purpose="setup"))
-            if session.scalar(select(exists().where(Account.role == "admin"))):
+            if session.scalar(select(exists().where(Account.role == Role.ADMIN))):
                 return None
             return f"{self._settings.url}/setup?token={tokens.issue(session, 'setup')}"
 
@@ -138,12 +136,12 @@ class SignUp:
                 tokens.redeem(session, "setup", setup)
                 session.flush()
             session.execute(delete(Token).filter_by(purpose="setup"))
-            return _add(session, email, password_hash, "admin")
+            return _add(session, email, password_hash, Role.ADMIN)
 
-    def create_stand_in(self, purpose: str) -> Account:
-        """An account for a check or a rehearsal. If that is cut short, it goes after a day."""
+    def create_simulated_learner(self) -> Account:
+        """Makes an account for a rehearsal. If that is cut short, it goes after a day."""
         account = Account(
-            email=f"{purpose}-{new_id()}@labrun.invalid", expires_at=time.time() + DAY
+            email=f"rehearsal-{new_id()}@labrun.invalid", expires_at=time.time() + DAY
         )
         with self._database.write() as session:
             session.add(account)
@@ -203,7 +201,7 @@ def email_taken() -> Conflict:
     return Conflict("email_taken", N_("There is already an account with this address."))
 
 
-def _add(session: Session, email: str, password_hash: str, role: str = "learner") -> Account:
+def _add(session: Session, email: str, password_hash: str, role: Role = Role.LEARNER) -> Account:
     session.add(account := Account(email=email, password_hash=password_hash, role=role))
     try:
         session.flush()

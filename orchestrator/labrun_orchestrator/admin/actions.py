@@ -7,39 +7,72 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from attrs import frozen
 from sqlalchemy import update
 
-from labrun_orchestrator.accounts.roster import Role
-from labrun_orchestrator.accounts.signup import Policy
-from labrun_orchestrator.core import Core
+from labrun_orchestrator import permissions
+from labrun_orchestrator.accounts.access import Access
+from labrun_orchestrator.accounts.invitations import Invitations
+from labrun_orchestrator.accounts.roster import Roster
+from labrun_orchestrator.accounts.signup import Policy, SignUp
 from labrun_orchestrator.courses.archives import unpack_course
 from labrun_orchestrator.courses.catalogue import StoredCourse
+from labrun_orchestrator.courses.checks import CourseChecks
+from labrun_orchestrator.courses.library import Library
 from labrun_orchestrator.errors import N_, Conflict, NotFound, Refusal
+from labrun_orchestrator.labs.hosts import Hosts
+from labrun_orchestrator.labs.labs import Labs
 from labrun_orchestrator.labs.limits import Overrides
-from labrun_orchestrator.storage.tables import Account, AuditEntry, Lab, Version
+from labrun_orchestrator.labs.notices import Notices
+from labrun_orchestrator.permissions import Permission
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Account, AuditEntry, Lab, Role
+from labrun_orchestrator.teaching.classes import Classes
 
 LabAction = Literal["start", "stop", "restart", "reset", "restore", "delete"]
 AccountAction = Literal["disable", "enable", "delete"]
 
 
-class Administration:
-    def __init__(self, core: Core, actor: str) -> None:
-        self._core = core
-        self._actor = actor
+class Operator:
+    """Whoever runs commands on the server, and so needs no account."""
+
+    email = "command line"
+
+
+@frozen
+class AdminActions:
+    """The actions of one administrator, or of the operator."""
+
+    _actor: Account | Operator
+    _database: Database
+    _labs: Labs
+    _notices: Notices
+    _hosts: Hosts
+    _library: Library
+    _checks: CourseChecks
+    _roster: Roster
+    _classes: Classes
+    _access: Access
+    _signup: SignUp
+    _invitations: Invitations
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self._actor, Operator):
+            permissions.require(self._actor, Permission.ADMINISTER)
 
     def record(self, action: str, subject: str) -> None:
-        with self._core.database.write() as session:
-            session.add(AuditEntry(actor=self._actor, action=action, subject=subject))
+        with self._database.write() as session:
+            session.add(AuditEntry(actor=self._actor.email, action=action, subject=subject))
 
     def owner_of(self, lab_id: str) -> Account:
-        with self._core.database.read() as session:
+        with self._database.read() as session:
             lab = session.get(Lab, lab_id)
         if lab is None or lab.account_id is None:
             raise NotFound(N_("There is no such lab any more."))
-        return self._core.roster.get(lab.account_id)
+        return self._roster.get(lab.account_id)
 
     def act_on_labs(self, owners: list[Account], action: LabAction) -> dict[str, Refusal]:
-        """Each has its turn. The result says, by address, for whom it was not done and why."""
+        """Acts on each lab, and gives the refusals by their owners' addresses."""
         refused = {}
         for owner in owners:
             try:
@@ -49,7 +82,7 @@ class Administration:
         return refused
 
     def _act_on_lab(self, owner: Account, action: LabAction) -> None:
-        labs = self._core.labs
+        labs = self._labs
         actions: dict[LabAction, Callable[[str], None]] = {
             "start": labs.start,
             "stop": partial(labs.stop, reason="admin"),
@@ -63,83 +96,81 @@ class Administration:
         had_a_lab = labs.status(owner.id).id is not None
         actions[action](owner.id)
         if had_a_lab and action in ("reset", "restore", "delete"):
-            self._core.notices.add(owner.id, action)
+            self._notices.add(owner.id, action)
         self.record(f"lab.{action}", owner.email)
 
     def act_on_accounts(
         self, accounts: list[Account], action: AccountAction, *, with_classes: bool = False
     ) -> None:
-        """On all of them, or on none."""
+        """Acts on all of them, or on none."""
         ids = [account.id for account in accounts]
         if action == "delete":
-            taught = [each for one in ids for each, _ in self._core.classes.taught_by(one)]
-            self._core.roster.delete(*ids, with_classes=with_classes)
+            taught = [each for one in ids for each, _ in self._classes.taught_by(one)]
+            self._roster.delete(*ids, with_classes=with_classes)
             for classroom in taught:
                 self.record("class.delete", classroom.name)
         else:
-            self._core.roster.set_disabled(*ids, disabled=action == "disable")
+            self._roster.set_disabled(*ids, disabled=action == "disable")
         for account in accounts:
             self.record(f"account.{action}", account.email)
 
     def remove_inactive(self, days: int) -> int:
-        inactive = self._core.roster.inactive(days)
+        inactive = self._roster.inactive(days)
         for account in inactive:
             self.act_on_accounts([account], "delete")
         return len(inactive)
 
     def set_role(self, account: Account, role: Role) -> None:
-        self._core.roster.set_role(account.id, role)
+        self._roster.set_role(account.id, role)
         self.record("account.role", f"{account.email}: {role}")
 
     def set_limits(self, account: Account, overrides: Overrides) -> None:
-        """They hold from the lab's next start. A home grows, and never shrinks."""
+        """Sets limits from the lab's next start. A home grows, and never shrinks."""
         limits = overrides.model_dump(exclude_none=True)
-        self._core.database.change(update(Account).filter_by(id=account.id).values(limits=limits))
+        self._database.change(update(Account).filter_by(id=account.id).values(limits=limits))
         self.record("account.limits", f"{account.email}: {limits or 'default'}")
 
     def reset_link(self, account: Account) -> str:
         self.record("account.reset_link", account.email)
-        return self._core.access.reset_link(account.id)
+        return self._access.reset_link(account.id)
 
     def set_signup(self, policy: Policy) -> None:
-        self._core.signup.set_policy(policy)
+        self._signup.set_policy(policy)
         self.record("signup.policy", " ".join([policy.mode, *policy.domains]))
 
     def invitation_link(self) -> str:
-        invitation_id, link = self._core.invitations.create()
+        invitation_id, link = self._invitations.create()
         self.record("signup.invitation", invitation_id)
         return link
 
     def revoke_invitation(self, invitation_id: str) -> None:
-        self._core.invitations.revoke(invitation_id)
+        self._invitations.revoke(invitation_id)
         self.record("signup.revoke_invitation", invitation_id)
 
     def set_page(self, name: Literal["imprint", "privacy"], markdown: str) -> None:
-        pages = self._core.database.option("pages")
-        self._core.database.set_option("pages", pages | {name: markdown})
+        pages = self._database.option("pages")
+        self._database.set_option("pages", pages | {name: markdown})
         self.record("page.edit", name)
 
     def drain(self, id_or_name: str, draining: bool) -> None:
-        host = self._core.hosts.get(id_or_name)
-        self._core.hosts.drain(host.id, draining)
+        host = self._hosts.get(id_or_name)
+        self._hosts.drain(host.id, draining)
         self.record("host.drain" if draining else "host.resume", host.name)
 
     def add_course(self, source: Path, name: str | None, *, publish: bool) -> StoredCourse:
-        """From a folder or a zip file. One that is not published at once is checked first."""
-        library = self._core.library
+        """Stores a folder or a zip file. One that is not published at once is checked."""
         with tempfile.TemporaryDirectory(prefix="labrun-course-") as scratch:
             folder = unpack_course(source, Path(scratch)) if source.is_file() else source
-            course = library.add(folder, name=name, publish=publish)
+            course = self._library.add(folder, name=name, publish=publish)
         if not publish:
-            unchecked = update(Version).filter_by(id=course.version.id)
-            self._core.database.change(unchecked.values(check_state="wanted", findings=[]))
+            self._checks.request(course.version.id)
         self.record("course.add", f"{course.name} {course.version.id}")
         return course
 
     def publish_course(self, name: str, version_id: str) -> None:
-        self._core.library.publish(name, version_id)
+        self._library.publish(name, version_id)
         self.record("course.publish", f"{name} {version_id}")
 
     def remove_course(self, name: str) -> None:
-        self._core.library.remove(name)
+        self._library.remove(name)
         self.record("course.remove", name)

@@ -8,12 +8,11 @@ import typer
 from pydantic import ValidationError
 
 from labrun_orchestrator import installation
-from labrun_orchestrator.accounts.roster import Role
+from labrun_orchestrator.accounts.roster import Roster
 from labrun_orchestrator.accounts.signup import Policy
-from labrun_orchestrator.admin.actions import Administration
-from labrun_orchestrator.admin.overview import AccountQuery, Overview, Paging
+from labrun_orchestrator.admin.actions import Operator
+from labrun_orchestrator.admin.queries import AccountQuery, Paging
 from labrun_orchestrator.cli.terminal import (
-    ACTOR,
     DataDir,
     Yes,
     confirm,
@@ -23,10 +22,10 @@ from labrun_orchestrator.cli.terminal import (
     table,
 )
 from labrun_orchestrator.cli.upgrades import upgrade
-from labrun_orchestrator.core import Core
 from labrun_orchestrator.errors import Conflict, NotFound, SetupError
+from labrun_orchestrator.factory import Services
 from labrun_orchestrator.settings import load_settings
-from labrun_orchestrator.storage.tables import Account
+from labrun_orchestrator.storage.tables import Account, Role
 
 app = typer.Typer(help="Manage accounts, and who may sign up.", no_args_is_help=True)
 admin = typer.Typer(help="Make administrators, and see what they did.", no_args_is_help=True)
@@ -35,20 +34,20 @@ Search = Annotated[str, typer.Argument(help="Part of an address.")]
 PageNumber = Annotated[int, typer.Option(min=1, max=1_000_000, help="Of 200 rows.")]
 
 
-def find(core: Core, email: str) -> Account:
+def find(roster: Roster, email: str) -> Account:
     try:
-        return core.roster.get(email)
+        return roster.get(email)
     except NotFound:
         raise SetupError(f"There is no account {email}. See `labrun account list`.") from None
 
 
-def _connect_for_links(data_dir: Path | None) -> Core:
-    """Links lead to where web last served, which `labrun up --port` tells no other command."""
-    core = connect(data_dir)
-    if core.settings.public_url or core.settings.domain:
-        return core
-    served = core.database.option("web").get("public_url")
-    return Core(core.settings.model_copy(update={"public_url": served}))
+def _connect_for_links(data_dir: Path | None) -> Services:
+    """Connects so that links lead to where web last served, as with `labrun up --port`."""
+    services = connect(data_dir)
+    if services.settings.public_url or services.settings.domain:
+        return services
+    served = services.database.option("web").get("public_url")
+    return Services(services.settings.model_copy(update={"public_url": served}))
 
 
 @admin.command()
@@ -64,22 +63,22 @@ def create(
     else:
         password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
     installation.create(settings.data_dir)
-    core = Core(settings)
-    upgrade(core)
+    services = Services(settings)
+    upgrade(services)
     try:
-        account = core.signup.create_admin(email, password)
+        account = services.signup.create_admin(email, password)
     except Conflict:
         raise SetupError(
             f"{email} has an account already. Use `labrun account role {email} admin`."
         ) from None
-    Administration(core, ACTOR).record("admin.create", account.email)
+    services.admin_actions(Operator()).record("admin.create", account.email)
     say(f"{account.email} is an administrator.")
 
 
 @admin.command()
 def audit(search: Search = "", page: PageNumber = 1, data_dir: DataDir = None) -> None:
     """Show the audit log, newest first."""
-    entries = Overview(connect(data_dir).database).audit(Paging(search=search, page=page, size=200))
+    entries = connect(data_dir).admin_queries.audit(Paging(search=search, page=page, size=200))
     table(
         ("When", "Who", "What", "Subject"),
         ((moment(each.at), each.actor, each.action, each.subject) for each in entries.items),
@@ -97,7 +96,7 @@ def mail(search: Search = "", page: PageNumber = 1, data_dir: DataDir = None) ->
                 *(moment(each.created_at), each.recipient, each.attempts),
                 *(moment(each.next_attempt_at) if each.next_attempt_at else "given up", each.error),
             )
-            for each in Overview(connect(data_dir).database).unsent_mail(wanted).items
+            for each in connect(data_dir).admin_queries.unsent_mail(wanted).items
         ),
     )
 
@@ -109,7 +108,7 @@ def page(name: Literal["imprint", "privacy"], markdown: Path, data_dir: DataDir 
         text = markdown.read_text("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise SetupError(f"Cannot read {markdown}: {error}. Name a UTF-8 text file.") from None
-    Administration(connect(data_dir), ACTOR).set_page(name, text)
+    connect(data_dir).admin_actions(Operator()).set_page(name, text)
 
 
 @app.command("list")
@@ -120,7 +119,7 @@ def list_accounts(search: Search = "", page: PageNumber = 1, data_dir: DataDir =
         ("E-mail", "Role", "Last seen", "Disabled"),
         (
             (each.email, each.role, moment(each.seen_at), "yes" if each.disabled else "")
-            for each in Overview(connect(data_dir).database).accounts(wanted).items
+            for each in connect(data_dir).admin_queries.accounts(wanted).items
         ),
     )
 
@@ -128,27 +127,29 @@ def list_accounts(search: Search = "", page: PageNumber = 1, data_dir: DataDir =
 @app.command()
 def disable(email: str, data_dir: DataDir = None) -> None:
     """End an account's sessions and its lab, and keep it out. Its files stay."""
-    core = connect(data_dir)
-    Administration(core, ACTOR).act_on_accounts([find(core, email)], "disable")
+    services = connect(data_dir)
+    services.admin_actions(Operator()).act_on_accounts([find(services.roster, email)], "disable")
 
 
 @app.command()
 def enable(email: str, data_dir: DataDir = None) -> None:
     """Let a disabled account in again."""
-    core = connect(data_dir)
-    Administration(core, ACTOR).act_on_accounts([find(core, email)], "enable")
+    services = connect(data_dir)
+    services.admin_actions(Operator()).act_on_accounts([find(services.roster, email)], "enable")
 
 
 @app.command()
 def delete(email: str, yes: Yes = False, data_dir: DataDir = None) -> None:
     """Delete an account with its files, runs and work, and the classes that it teaches."""
-    core = connect(data_dir)
-    account = find(core, email)
-    classes = ", ".join(each.name for each, _ in core.classes.taught_by(account.id))
+    services = connect(data_dir)
+    account = find(services.roster, email)
+    classes = ", ".join(each.name for each, _ in services.classes.taught_by(account.id))
     loss = f"the files, runs and work of {account.email}"
     loss += f", and their classes ({classes})" if classes else ""
     confirm(f"This deletes, for good, {loss}.", yes)
-    Administration(core, ACTOR).act_on_accounts([account], "delete", with_classes=bool(classes))
+    services.admin_actions(Operator()).act_on_accounts(
+        [account], "delete", with_classes=bool(classes)
+    )
     say(f"Deleted {loss}.")
 
 
@@ -157,24 +158,24 @@ def prune(
     days: Annotated[int, typer.Option(min=1)], yes: Yes = False, data_dir: DataDir = None
 ) -> None:
     """Delete the learners who have not been seen for so many days."""
-    core = connect(data_dir)
-    count = core.roster.count_inactive(days)
+    services = connect(data_dir)
+    count = services.roster.count_inactive(days)
     confirm(f"This deletes {count} accounts with their files, runs and work for good.", yes)
-    say(f"Deleted accounts: {Administration(core, ACTOR).remove_inactive(days)}")
+    say(f"Deleted accounts: {services.admin_actions(Operator()).remove_inactive(days)}")
 
 
 @app.command()
 def role(email: str, role: Role, data_dir: DataDir = None) -> None:
     """Make somebody a learner, a teacher or an administrator."""
-    core = connect(data_dir)
-    Administration(core, ACTOR).set_role(find(core, email), role)
+    services = connect(data_dir)
+    services.admin_actions(Operator()).set_role(find(services.roster, email), role)
 
 
 @app.command()
 def reset_link(email: str, data_dir: DataDir = None) -> None:
     """Print a link with which its holder chooses the account's password."""
-    core = _connect_for_links(data_dir)
-    say(Administration(core, ACTOR).reset_link(find(core, email)))
+    services = _connect_for_links(data_dir)
+    say(services.admin_actions(Operator()).reset_link(find(services.roster, email)))
 
 
 @app.command()
@@ -188,7 +189,7 @@ def signup(
         policy = Policy(mode=mode, domains=domains or [])
     except ValidationError:
         raise SetupError("Name one or more domains, such as school.example.") from None
-    Administration(connect(data_dir), ACTOR).set_signup(policy)
+    connect(data_dir).admin_actions(Operator()).set_signup(policy)
     if mode == "domains":
         say("Unless web has LABRUN_SMTP_URL to confirm addresses, they also need an invitation.")
 
@@ -196,7 +197,7 @@ def signup(
 @app.command()
 def invite(data_dir: DataDir = None) -> None:
     """Print a sign-up link that any number of people can use for two weeks."""
-    say(Administration(_connect_for_links(data_dir), ACTOR).invitation_link())
+    say(_connect_for_links(data_dir).admin_actions(Operator()).invitation_link())
 
 
 @app.command()
@@ -217,4 +218,4 @@ def revoke_invitation(
     data_dir: DataDir = None,
 ) -> None:
     """End an invitation link. Those who have used it keep their accounts."""
-    Administration(connect(data_dir), ACTOR).revoke_invitation(invitation)
+    connect(data_dir).admin_actions(Operator()).revoke_invitation(invitation)

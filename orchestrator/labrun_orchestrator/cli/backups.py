@@ -9,12 +9,11 @@ from typing import Annotated
 import typer
 from sqlalchemy.exc import OperationalError
 
-from labrun_orchestrator.admin.actions import Administration
-from labrun_orchestrator.cli.terminal import ACTOR, DataDir, connect, progress, say
-from labrun_orchestrator.core import Core
+from labrun_orchestrator.admin.actions import Operator
+from labrun_orchestrator.cli.terminal import DataDir, connect, progress, say
 from labrun_orchestrator.errors import SetupError
-from labrun_orchestrator.storage import backup as backing_up
-from labrun_orchestrator.storage import restore as restoring
+from labrun_orchestrator.factory import Services
+from labrun_orchestrator.maintenance import backup as backing_up
 
 app = typer.Typer()
 
@@ -25,18 +24,18 @@ def backup(
     data_dir: DataDir = None,
 ) -> None:
     """Save the database and all homes of a running installation in one file."""
-    core = connect(data_dir)
+    services = connect(data_dir)
     try:
         with progress("Backing up") as show:
             if to == Path("-"):
-                gaps = backing_up.back_up(core, sys.stdout.buffer, show)
+                gaps = services.backups.write(sys.stdout.buffer, show)
             else:
-                to, gaps = backing_up.back_up_as(core, _file_for(core, to), show)
+                to, gaps = services.backups.save_as(_file_for(services, to), show)
                 say(to)
     except (OSError, OperationalError) as error:
         cause = backing_up.cause_of(error)
         raise SetupError(f"No backup was made: {cause}. Mend that, and try again.") from None
-    Administration(core, ACTOR).record("backup", str(to))
+    services.admin_actions(Operator()).record("backup", str(to))
     if gaps:
         where = "" if to == Path("-") else f" It is saved as {to}, and has replaced no other."
         raise SetupError(
@@ -45,10 +44,10 @@ def backup(
         )
 
 
-def _file_for(core: Core, to: Path | None) -> Path:
+def _file_for(services: Services, to: Path | None) -> Path:
     if to is None or to.is_dir():
-        return backing_up.name_in(to or core.settings.backup_dir or Path())
-    if to.exists() and not backing_up.has_accounts(core.database):
+        return backing_up.name_in(to or services.settings.backup_dir or Path())
+    if to.exists() and not backing_up.has_accounts(services.database):
         raise SetupError(
             f"This installation has no accounts, so its backup does not replace {to}. "
             "Name another file. To bring that one back, use `labrun restore`."
@@ -65,7 +64,7 @@ def restore(
     data_dir: DataDir = None,
 ) -> None:
     """Bring a backup into a running installation that has no accounts yet."""
-    core = connect(data_dir)
+    services = connect(data_dir)
     piped = file == Path("-")
     if not piped and not file.is_file():
         raise SetupError(f"{file} is not a file. Name one that `labrun backup` made.")
@@ -73,8 +72,8 @@ def restore(
         if piped:
             shutil.copyfileobj(sys.stdin.buffer, stream)
         with progress("Restoring") as show:
-            done = restoring.restore(core, stream, show, allow_missing_homes=allow_missing_homes)
-    Administration(core, ACTOR).record("restore", file.name)
+            done = services.restorer.restore(stream, show, allow_missing_homes=allow_missing_homes)
+    services.admin_actions(Operator()).record("restore", file.name)
     say(f"Restored accounts: {done.accounts}")
     for course in done.protected:
         say(f"Course {course} now withholds what is private. The console's Courses page lists it.")

@@ -1,6 +1,7 @@
 """`labrun check`"""
 
 import tempfile
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,6 @@ from labrun_orchestrator import installation
 from labrun_orchestrator.cli import local
 from labrun_orchestrator.cli.courses import wait_for_packages
 from labrun_orchestrator.cli.terminal import progress, report_problems, say
-from labrun_orchestrator.courses.checker import run_course
 from labrun_orchestrator.courses.library import max_course_bytes
 from labrun_orchestrator.engine.engine import Engine
 from labrun_orchestrator.lessons.course import read_course
@@ -53,7 +53,7 @@ def check(
 
 
 def _run(settings: Settings, folder: Path) -> list[Problem]:
-    """In an installation of its own, with the operator's limits, which is gone afterwards."""
+    """Runs the blocks in an installation of its own, with the operator's limits."""
     with tempfile.TemporaryDirectory(prefix="labrun-check-") as scratch:
         apart = {"data_dir": Path(scratch), "spare_labs": 0, "worker_bind": "127.0.0.1"}
         unset = dict.fromkeys(("database_url", "worker_address", "backup_hours"))
@@ -67,12 +67,24 @@ def _run(settings: Settings, folder: Path) -> list[Problem]:
         engine = Engine(installation.load(settings))
         try:
             with local.running(settings) as platform:
-                course = platform.core.library.add(folder)
-                platform.start("labrun_worker")
-                platform.wait_until_ready(web=False)
-                if failure := wait_for_packages(platform.core, course):
-                    return [failure]
-                with progress("Running") as show:
-                    return run_course(platform.core, course, show)
+                return _check_in(platform, folder)
         finally:
             engine.remove_everything(volumes=True)
+
+
+def _check_in(platform: local.Local, folder: Path) -> list[Problem]:
+    hosts, library = platform.services.hosts, platform.services.library
+    course = library.add(folder)
+    platform.start("labrun_worker")
+    platform.wait_until_ready(web=False)
+    if failure := wait_for_packages(hosts, library, course):
+        return [failure]
+    platform.services.checks.request(course.version.id)
+    shown = None
+    with progress("Running") as show:
+        while (version := library.versions()[0][0]).check_state != "done":
+            platform.exit_if_a_child_has()
+            if version.check_position and version.check_position != shown:
+                show(shown := version.check_position)
+            time.sleep(0.1)
+    return [Problem(**finding) for finding in version.findings]

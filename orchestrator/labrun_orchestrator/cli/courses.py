@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from labrun_orchestrator.admin.actions import Administration
+from labrun_orchestrator.admin.actions import Operator
 from labrun_orchestrator.cli.terminal import (
-    ACTOR,
     DataDir,
     connect,
     moment,
@@ -19,13 +18,14 @@ from labrun_orchestrator.cli.terminal import (
     say,
     table,
 )
-from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses import folders
 from labrun_orchestrator.courses.catalogue import StoredCourse
-from labrun_orchestrator.courses.checker import build_problem
-from labrun_orchestrator.courses.library import LOADED
+from labrun_orchestrator.courses.checks import build_problem
+from labrun_orchestrator.courses.library import LOADED, Library
 from labrun_orchestrator.courses.protection import protect_stored_versions
 from labrun_orchestrator.errors import NotFound, Refusal, SetupError
+from labrun_orchestrator.factory import Services
+from labrun_orchestrator.labs.hosts import Hosts
 from labrun_orchestrator.lessons.model import Problem
 
 app = typer.Typer(help="Manage the courses of a running server.", no_args_is_help=True)
@@ -38,10 +38,10 @@ def add(
     data_dir: DataDir = None,
 ) -> None:
     """Store a course, or a new version of one, and publish it."""
-    core = connect(data_dir)
-    course = Administration(core, ACTOR).add_course(course_dir, name, publish=True)
+    services = connect(data_dir)
+    course = services.admin_actions(Operator()).add_course(course_dir, name, publish=True)
     report_course(course)
-    if failure := wait_for_packages(core, course):
+    if failure := wait_for_packages(services.hosts, services.library, course):
         raise SetupError(f"{failure} Correct it, and add the course again.")
 
 
@@ -51,12 +51,12 @@ def list_courses(
     data_dir: DataDir = None,
 ) -> None:
     """Show the published courses."""
-    core = connect(data_dir)
+    services = connect(data_dir)
     table(
         ("Course", "Title", "Version", "Added", "Published"),
         (
             (each.course, each.title, each.id, moment(each.created_at), "yes" if shown else "no")
-            for each, shown in core.library.versions()
+            for each, shown in services.library.versions()
             if shown or versions
         ),
     )
@@ -66,7 +66,7 @@ def list_courses(
 def publish(name: str, version: str, data_dir: DataDir = None) -> None:
     """Show learners another stored version, such as an earlier one."""
     try:
-        Administration(connect(data_dir), ACTOR).publish_course(name, version)
+        connect(data_dir).admin_actions(Operator()).publish_course(name, version)
     except NotFound:
         raise SetupError("There is no such version. See `labrun course list --versions`.") from None
 
@@ -75,26 +75,28 @@ def publish(name: str, version: str, data_dir: DataDir = None) -> None:
 def remove(name: str, data_dir: DataDir = None) -> None:
     """Take a course off the site. Learners keep their files and their work."""
     try:
-        Administration(connect(data_dir), ACTOR).remove_course(name)
+        connect(data_dir).admin_actions(Operator()).remove_course(name)
     except NotFound:
         raise SetupError(f"There is no course {name}. See `labrun course list`.") from None
     say(f"{name} is no longer shown.")
 
 
-def load_folders(core: Core, courses: dict[str, Path], *, all_or_fail: bool = False) -> None:
-    """What a start does. A refused course does not keep the others away, unless `all_or_fail`.
+def load_folders(
+    services: Services, courses: dict[str, Path], *, all_or_fail: bool = False
+) -> None:
+    """Loads courses at a start. A refused one does not keep the others away, unless `all_or_fail`.
 
     That is for folders which were named one by one, and not found in LABRUN_COURSES.
     """
-    for version, reports in protect_stored_versions(core.database):
+    for version, reports in protect_stored_versions(services.database):
         say(f"Course {version.course}: stored version {version.id} now withholds what is private")
         report_problems(reports)
-    source = None if all_or_fail else core.settings.courses
+    source = None if all_or_fail else services.settings.courses
     private = folders.withheld_in(source) if source else []
     for report in private:
         say(f"{report} To load it as a course, give it a course.yaml.")
-    earlier = folders.published_from_folders(core) - folders.courses_in(folders.SAMPLES).keys()
-    loaded = [_load(core, name, folder, all_or_fail) for name, folder in courses.items()]
+    earlier = services.folders.published() - folders.courses_in(folders.SAMPLES).keys()
+    loaded = [_load(services, name, folder, all_or_fail) for name, folder in courses.items()]
     # Any folder may have a README somewhere.
     lessons = (each.path.lower() for course in loaded if course for each in course.lessons.values())
     is_empty = source is not None and set(lessons) <= {"readme"}
@@ -103,22 +105,26 @@ def load_folders(core: Core, courses: dict[str, Path], *, all_or_fail: bool = Fa
             f"Warning: LABRUN_COURSES ({source or 'not set'}) holds none of the earlier courses, "
             "so none is withdrawn. Check its spelling. If it is right, use `labrun course remove`."
         )
-    core.database.set_option(folders.NONE_FOUND, {"folder": str(source)} if mistaken else {})
-    kept = set(core.database.option(LOADED) if mistaken else courses)
-    for name in folders.withdraw_others(core, kept - {each.file.rstrip("/") for each in private}):
+    services.database.set_option(folders.NONE_FOUND, {"folder": str(source)} if mistaken else {})
+    kept = set(services.database.option(LOADED) if mistaken else courses)
+    for name in services.folders.withdraw_others(
+        kept - {each.file.rstrip("/") for each in private}
+    ):
         say(f"Course {name} is no longer shown, since it is not among those to load.")
 
 
-def _load(core: Core, name: str, folder: Path, must_load: bool) -> StoredCourse | None:
+def _load(services: Services, name: str, folder: Path, must_load: bool) -> StoredCourse | None:
     try:
-        course = folders.load(core, name, folder)
+        course = services.folders.load(name, folder)
     except Refusal as refusal:
         if must_load:
             raise
         say(f"Course {name} was not loaded: {refusal}")
         return None
     report_course(course)
-    if not any(shown and each.id == course.version.id for each, shown in core.library.versions()):
+    if not any(
+        shown and each.id == course.version.id for each, shown in services.library.versions()
+    ):
         say(
             "  An administrator's choice stands, so learners do not see this version. "
             f"To change that: labrun course publish {shlex.quote(name)} {course.version.id}"
@@ -126,19 +132,18 @@ def _load(core: Core, name: str, folder: Path, must_load: bool) -> StoredCourse 
     return course
 
 
-def wait_for_packages(core: Core, course: StoredCourse) -> Problem | None:
-    """Until every host that is up has built them, or one has failed."""
+def wait_for_packages(hosts: Hosts, library: Library, course: StoredCourse) -> Problem | None:
+    """Waits until every host that is up has built them, or one has failed."""
     shown = None
     with progress("Installing the course's packages") as show:
-        while course.version.requirements and core.hosts.serving():
-            builds = {build.host_id: build for build in core.library.builds(course.version)}
+        while course.version.requirements and (serving := hosts.serving()):
+            builds = {build.host_id: build for build in library.builds(course.version)}
             for build in builds.values():
                 if build.state == "failed":
                     return build_problem(build.log)
                 if build.state == "building" and build.log and build.log != shown:
                     show((shown := build.log).splitlines()[-1])
-            hosts = core.hosts.serving()
-            if all(host.id in builds and builds[host.id].state == "built" for host in hosts):
+            if all(host.id in builds and builds[host.id].state == "built" for host in serving):
                 break
             time.sleep(0.3)
     return None

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from labrun_orchestrator import installation
-from labrun_orchestrator.admin.actions import Administration
+from labrun_orchestrator.admin.actions import Operator
 from labrun_orchestrator.cli.processes import become
-from labrun_orchestrator.cli.terminal import ACTOR, DataDir, connect, say, table
+from labrun_orchestrator.cli.terminal import DataDir, connect, say, table
 from labrun_orchestrator.errors import NotFound, SetupError
 from labrun_orchestrator.labs.hosts import is_alive
 from labrun_orchestrator.settings import MB, load_settings
@@ -53,7 +53,7 @@ def drain(
 ) -> None:
     """Send no new learners to a host. Those whose homes it has still go there."""
     try:
-        Administration(connect(data_dir), ACTOR).drain(host, not undo)
+        connect(data_dir).admin_actions(Operator()).drain(host, not undo)
     except NotFound:
         raise SetupError(f"No single host is called {host}. See `labrun host list`.") from None
 
@@ -66,20 +66,22 @@ def token(
     data_dir: DataDir = None,
 ) -> None:
     """Print the token with which another host joins. It holds every secret of the platform."""
-    core = connect(data_dir)
-    if core.database.is_sqlite:
+    services = connect(data_dir)
+    if services.database.is_sqlite:
         raise SetupError("Several hosts need PostgreSQL. Use Compose, or set LABRUN_DATABASE_URL.")
-    database = core.installation.database_url.set("postgresql", host=address, port=database_port)
-    folder = core.settings.data_dir
+    database = services.installation.database_url.set(
+        "postgresql", host=address, port=database_port
+    )
+    folder = services.settings.data_dir
     invitation = {
         "files": {name: (folder / name).read_text() for name in installation.SHARED_FILES},
-        "settings": core.settings.model_dump(include=_SHARED_SETTINGS)
+        "settings": services.settings.model_dump(include=_SHARED_SETTINGS)
         | {
             "database_url": database.render_as_string(hide_password=False),
             "redis_url": f"redis://{address}:{redis_port}",
         },
     }
-    Administration(core, ACTOR).record("host.token", address)
+    services.admin_actions(Operator()).record("host.token", address)
     say(base64.urlsafe_b64encode(json.dumps(invitation).encode()).decode())
 
 

@@ -4,11 +4,10 @@ from typing import Annotated
 
 import typer
 
-from labrun_orchestrator.admin.actions import Administration, LabAction
-from labrun_orchestrator.admin.overview import LabQuery, LabSort, Overview
+from labrun_orchestrator.admin.actions import LabAction, Operator
+from labrun_orchestrator.admin.queries import LabQuery, LabSort
 from labrun_orchestrator.cli.accounts import PageNumber, Search, find
 from labrun_orchestrator.cli.terminal import (
-    ACTOR,
     DataDir,
     Yes,
     confirm,
@@ -46,7 +45,7 @@ def list_labs(
                 *(lab.email, lab.state, lab.host, f"{lab.cpu:.0%}", lab.memory // MB),
                 *(lab.disk // MB, moment(lab.active_at), (lab.running or "")[:40]),
             )
-            for lab in Overview(connect(data_dir).database).labs(wanted).items
+            for lab in connect(data_dir).admin_queries.labs(wanted).items
         ),
     )
 
@@ -54,15 +53,15 @@ def list_labs(
 @app.command()
 def log(email: str, data_dir: DataDir = None) -> None:
     """Show a lab's log and its recent runs."""
-    core = connect(data_dir)
-    account, overview = find(core, email), Overview(core.database)
-    for event in reversed(overview.lab_log(core.labs.status(account.id).id or "")):
+    services = connect(data_dir)
+    account, queries = find(services.roster, email), services.admin_queries
+    for event in reversed(queries.lab_log(services.labs.status(account.id).id or "")):
         say(f"{moment(event.at)} {event.kind} {event.text}".rstrip())
     table(
         ("Run", "Status", "Reason", "Lesson", "Source"),
         (
             (moment(run.created_at), run.status, run.reason, run.lesson, run.source[:60])
-            for run in reversed(overview.recent_runs(account.id))
+            for run in reversed(queries.recent_runs(account.id))
         ),
     )
 
@@ -76,19 +75,19 @@ def limits(
     data_dir: DataDir = None,
 ) -> None:
     """Set one learner's limits, from their lab's next start. Those left out are the default."""
-    core = connect(data_dir)
+    services = connect(data_dir)
     overrides = Overrides(memory_mb=memory_mb, cpus=cpus, home_mb=home_mb)
-    Administration(core, ACTOR).set_limits(find(core, email), overrides)
+    services.admin_actions(Operator()).set_limits(find(services.roster, email), overrides)
 
 
 def _add_action(action: LabAction, description: str, loss: str | None) -> None:
     @app.command(action, help=description)
     def act(emails: list[str], yes: Yes = False, data_dir: DataDir = None) -> None:
-        core = connect(data_dir)
-        owners = [find(core, email) for email in dict.fromkeys(emails)]
+        services = connect(data_dir)
+        owners = [find(services.roster, email) for email in dict.fromkeys(emails)]
         if loss:
             confirm(f"{loss} {', '.join(owner.email for owner in owners)}.", yes)
-        refused = Administration(core, ACTOR).act_on_labs(owners, action)
+        refused = services.admin_actions(Operator()).act_on_labs(owners, action)
         for owner in owners:
             say(f"{owner.email}: {refused.get(owner.email, 'done')}")
         if refused:

@@ -11,16 +11,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from docker.errors import APIError
-
 from labrun_orchestrator import installation
 from labrun_orchestrator.cli.terminal import progress
 from labrun_orchestrator.cli.upgrades import upgrade
-from labrun_orchestrator.core import Core
 from labrun_orchestrator.engine import specifications
-from labrun_orchestrator.engine.engine import Engine, EngineError
+from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.engine.errors import EngineError, EngineRefused
 from labrun_orchestrator.engine.image import ensure_image, has_image, pull
 from labrun_orchestrator.errors import SetupError
+from labrun_orchestrator.factory import Services
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.startup import LIFELINE
 
@@ -28,13 +27,15 @@ _START_SECONDS = 180
 
 
 class Local:
-    def __init__(self, core: Core) -> None:
-        self.core = core
+    """The child processes of one installation."""
+
+    def __init__(self, services: Services) -> None:
+        self.services = services
         self._lifeline, _ = os.pipe()  # The other end stays open for as long as we live.
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, package: str) -> None:
-        given = self.core.settings.model_dump(exclude_none=True) | {"log_format": "plain"}
+        given = self.services.settings.model_dump(exclude_none=True) | {"log_format": "plain"}
         environment = {key: value for key, value in os.environ.items() if key[:7] != "LABRUN_"}
         environment |= {f"LABRUN_{name.upper()}": str(value) for name, value in given.items()}
         environment[LIFELINE] = str(self._lifeline)
@@ -47,14 +48,17 @@ class Local:
 
     def wait_until_ready(self, *, web: bool) -> None:
         began = time.time()
-        while not (self._worker_ready(began) and (not web or _answers(self.core.settings))):
-            if any(child.poll() is not None for child in self._children.values()):
-                sys.exit(1)  # It has said why.
+        while not (self._worker_ready(began) and (not web or _answers(self.services.settings))):
+            self.exit_if_a_child_has()
             if time.time() - began > _START_SECONDS:
                 raise SetupError("The worker did not get ready. Check that Docker is responsive.")
             time.sleep(0.1)
 
-    def revive(self) -> None:
+    def exit_if_a_child_has(self) -> None:
+        if any(child.poll() is not None for child in self._children.values()):
+            sys.exit(1)  # It has said why.
+
+    def restart_exited(self) -> None:
         for package, child in list(self._children.items()):
             if child.poll() is not None:
                 self.start(package)
@@ -69,12 +73,12 @@ class Local:
                 child.kill()
 
     def _worker_ready(self, since: float) -> bool:
-        return any(host.ready and host.task_at > since for host in self.core.hosts.all())
+        return any(host.ready and host.task_at > since for host in self.services.hosts.all())
 
 
 @contextlib.contextmanager
 def running(settings: Settings) -> Iterator[Local]:
-    """On leaving, also by a signal, nothing of it runs any more. Its files and homes stay."""
+    """Runs an installation until the block is left, also by a signal. Files and homes stay."""
     installation.create(settings.data_dir)
     with exclusively(settings.data_dir):
         identity = installation.load(settings)
@@ -87,9 +91,9 @@ def running(settings: Settings) -> Iterator[Local]:
             undo.callback(_remove_containers, engine)
             if settings.redis_url is None:
                 _start_redis(engine, settings.data_dir, identity.redis_password)
-            local = Local(Core(settings))
-            upgrade(local.core)
-            undo.callback(local.core.labs.stop_all)
+            local = Local(Services(settings))
+            upgrade(local.services)
+            undo.callback(local.services.labs.stop_all)
             undo.callback(local.stop)
             yield local
 
@@ -113,7 +117,7 @@ def _leave(*_: object) -> None:
 
 
 def _remove_containers(engine: Engine) -> None:
-    with contextlib.suppress(*EngineError):
+    with contextlib.suppress(EngineError):
         engine.remove_everything(volumes=False)
 
 
@@ -128,9 +132,9 @@ def _start_redis(engine: Engine, folder: Path, password: str) -> None:
     try:
         engine.remove(engine.name("redis"))
         engine.start(engine.name("redis"), "redis", redis)
-    except APIError as error:
+    except EngineRefused as error:
         raise SetupError(
-            f"Redis could not be started: {error.explanation}. "
+            f"Redis could not be started: {error}. "
             "Check Docker, or name a server of your own in LABRUN_REDIS_URL."
         ) from None
     (folder / installation.REDIS_ADDRESS).write_text(f"127.0.0.1:{port}")

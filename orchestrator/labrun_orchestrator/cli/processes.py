@@ -11,8 +11,8 @@ from labrun_orchestrator import installation
 from labrun_orchestrator.cli.courses import load_folders
 from labrun_orchestrator.cli.terminal import DataDir
 from labrun_orchestrator.cli.upgrades import downgrade, upgrade
-from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses import folders
+from labrun_orchestrator.factory import Services
 from labrun_orchestrator.settings import load_settings
 
 app = typer.Typer()
@@ -30,13 +30,13 @@ def migrate(
     folder_name: Annotated[str | None, typer.Option(hidden=True)] = None, data_dir: DataDir = None
 ) -> None:
     """Bring the database up to date, and load LABRUN_COURSES or else the samples."""
-    core = Core(load_settings(data_dir=data_dir))
-    upgrade(core)
+    services = Services(load_settings(data_dir=data_dir))
+    upgrade(services)
     # In Compose, the folder is mounted under another name than the operator gave it.
     courses = folders.courses_in(
-        core.settings.courses or folders.SAMPLES, folder_name and Path(folder_name).name
+        services.settings.courses or folders.SAMPLES, folder_name and Path(folder_name).name
     )
-    load_folders(core, courses)
+    load_folders(services, courses)
 
 
 app.command(rich_help_panel=_PANEL)(downgrade)

@@ -10,10 +10,10 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from labrun_orchestrator.admin.actions import Administration
-from labrun_orchestrator.cli.terminal import ACTOR, DataDir, connect, say
+from labrun_orchestrator.admin.actions import Operator
+from labrun_orchestrator.cli.terminal import DataDir, connect, say
 from labrun_orchestrator.errors import NotFound, SetupError
-from labrun_orchestrator.rehearsal import Rehearsal, Results, plan
+from labrun_orchestrator.maintenance.rehearsal import Rehearsal, Results, plan
 from labrun_orchestrator.settings import MB
 
 app = typer.Typer()
@@ -29,19 +29,31 @@ def rehearse(
     data_dir: DataDir = None,
 ) -> None:
     """Play a class through a course on this running installation, and report how it held up."""
-    core = connect(data_dir)
+    services = connect(data_dir)
     try:
-        stored = core.catalogue.course(Path(course).resolve().name, signed_in=True)
+        stored = services.catalogue.published(Path(course).resolve().name)
     except NotFound:
         raise SetupError(f"{course} is not published here. See `labrun course list`.") from None
-    if not (hosts := core.hosts.serving()):
+    if not (hosts := services.hosts.serving()):
         raise SetupError("No worker is ready. Start labrun, then rehearse.")
-    url = url or core.database.option("web").get("url", core.settings.url)
+    url = url or services.database.option("web").get("url", services.settings.url)
     plans = plan(stored, learners, spread=spread)
-    Administration(core, ACTOR).record("rehearse", f"{stored.name}: {learners} learners")
+    services.admin_actions(Operator()).record("rehearse", f"{stored.name}: {learners} learners")
     with Progress(console=Console(stderr=True)) as bar:
         task = bar.add_task(f"{learners} learners", total=sum(map(len, plans)))
-        results = asyncio.run(Rehearsal(core, url, pause, lambda: bar.advance(task)).play(plans))
+        rehearsal = Rehearsal(
+            services.settings,
+            services.installation,
+            services.hosts,
+            services.labs,
+            services.signup,
+            services.sessions,
+            services.roster,
+            url,
+            pause,
+            lambda: bar.advance(task),
+        )
+        results = asyncio.run(rehearsal.play(plans))
     _report(results, learners)
     if results.cut_short:
         raise SetupError(
@@ -49,17 +61,16 @@ def rehearse(
             f"{results.peak_labs} labs. Rehearse with fewer learners to see how many fit."
         )
     others = sum(host.report["labs"] for host in hosts)
-    seats = sum(host.report["capacity"] for host in hosts)
+    capacity = sum(host.report["capacity"] for host in hosts)
     if results.held_when_full is not None:
         say(f"Peak memory: {results.peak_memory // MB} MB")
         say(f"This set-up was full with {results.held_when_full} learners, and the others waited.")
     elif (played := results.peak_labs - others) > 0 and results.peak_memory:
         each = results.peak_memory / played
-        usable = results.free_before - len(hosts) * core.settings.memory_reserve_mb * MB
+        usable = results.free_before - len(hosts) * services.settings.memory_reserve_mb * MB
+        fitting = others + int(usable / each)
         say(f"Peak memory: {results.peak_memory // MB} MB, or {each / MB:.0f} MB a learner")
-        say(
-            f"This set-up holds about {min(seats, others + int(usable / each))} learners at a time."
-        )
+        say(f"This set-up holds about {min(capacity, fitting)} learners at a time.")
     raise typer.Exit(1 if results.faults else 0)
 
 

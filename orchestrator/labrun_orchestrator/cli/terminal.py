@@ -12,15 +12,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses.catalogue import StoredCourse
 from labrun_orchestrator.errors import SetupError
+from labrun_orchestrator.factory import Services
 from labrun_orchestrator.lessons.model import Problem
-from labrun_orchestrator.lessons.private import HOW_TO_INCLUDE
+from labrun_orchestrator.lessons.privacy.paths import HOW_TO_INCLUDE
 from labrun_orchestrator.settings import load_settings
-from labrun_orchestrator.startup import open_core
-
-ACTOR = "command line"
+from labrun_orchestrator.startup import open_services
 
 DataDir = Annotated[
     Path | None,
@@ -29,8 +27,8 @@ DataDir = Annotated[
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 
-def connect(data_dir: Path | None) -> Core:
-    return open_core(load_settings(data_dir=data_dir))
+def connect(data_dir: Path | None) -> Services:
+    return open_services(load_settings(data_dir=data_dir))
 
 
 def say(text: object = "") -> None:

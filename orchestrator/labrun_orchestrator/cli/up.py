@@ -11,9 +11,10 @@ from labrun_orchestrator import installation
 from labrun_orchestrator.cli import local
 from labrun_orchestrator.cli.courses import load_folders
 from labrun_orchestrator.cli.terminal import DataDir, Yes, confirm, report_course, say
-from labrun_orchestrator.core import Core
 from labrun_orchestrator.courses import folders
-from labrun_orchestrator.courses.checker import build_problem
+from labrun_orchestrator.courses.catalogue import Catalogue
+from labrun_orchestrator.courses.checks import build_problem
+from labrun_orchestrator.courses.library import Library
 from labrun_orchestrator.engine.engine import Engine
 from labrun_orchestrator.errors import Refusal, SetupError
 from labrun_orchestrator.settings import Settings, load_settings
@@ -34,11 +35,11 @@ def up(
     require_free_port(settings)
     # watchfiles turns whatever a signal handler raises into KeyboardInterrupt.
     with contextlib.suppress(KeyboardInterrupt), local.running(settings) as platform:
-        load_folders(platform.core, courses, all_or_fail=bool(course_dirs))
+        load_folders(platform.services, courses, all_or_fail=bool(course_dirs))
         platform.start("labrun_worker")
         platform.start("labrun_web")
         platform.wait_until_ready(web=True)
-        announce(platform.core)
+        announce(settings, platform.services.signup)
         _watch(platform, courses, settings.data_dir.resolve())
 
 
@@ -76,20 +77,20 @@ def _watch(platform: local.Local, courses: dict[str, Path], data_dir: Path) -> N
     for changes in watchfiles.watch(
         *(roots.values() or [data_dir]), rust_timeout=1000, yield_on_timeout=True, debounce=500
     ):
-        platform.revive()
+        platform.restart_exited()
         changed = [Path(path) for _, path in changes if not Path(path).is_relative_to(data_dir)]
         for name, root in roots.items():
             if any(path.is_relative_to(root) for path in changed):
                 try:
-                    report_course(folders.load(platform.core, name, root))
+                    report_course(platform.services.folders.load(name, root))
                 except (Refusal, OSError) as error:
                     say(f"Course {name} stays as it was: {error}")
-        _report_builds(platform.core, builds)
+        _report_builds(platform.services.catalogue, platform.services.library, builds)
 
 
-def _report_builds(core: Core, said: dict[str, str]) -> None:
-    for course in core.catalogue.courses(signed_in=True):
-        for build in core.library.builds(course.version):
+def _report_builds(catalogue: Catalogue, library: Library, said: dict[str, str]) -> None:
+    for course in catalogue.all_published():
+        for build in library.builds(course.version):
             if build.state == "building":
                 news = "installing its packages. " + "".join(build.log.splitlines()[-1:])
             else:

@@ -1,16 +1,20 @@
 """Reading stored courses. A version never changes, so each is parsed once per process."""
 
+import contextlib
 import functools
 import hashlib
 from dataclasses import dataclass
 
+from labrun_lab.protocol.messages import LessonContext
 from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session
 
-from labrun_orchestrator.courses.renames import Whereabouts
-from labrun_orchestrator.errors import N_, NotFound, SignInNeeded
+from labrun_orchestrator import permissions
+from labrun_orchestrator.courses.renames import LessonPaths
+from labrun_orchestrator.errors import NotFound
 from labrun_orchestrator.lessons.model import Lesson
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Course, Version, VersionFile, VersionLesson
+from labrun_orchestrator.storage.tables import Account, Course, Version, VersionFile, VersionLesson
 
 _PUBLISHED = select(Course.version_id).where(Course.name == bindparam("name"))
 
@@ -19,8 +23,16 @@ def requirements_digest(requirements: str) -> str:
     return hashlib.sha256(requirements.encode()).hexdigest()[:16]
 
 
+def stored_lessons(session: Session, version_id: str | None) -> list[Lesson]:
+    documents = select(VersionLesson.document).filter_by(version_id=version_id)
+    stored = session.scalars(documents.order_by(VersionLesson.position))
+    return [Lesson.model_validate_json(document) for document in stored]
+
+
 @dataclass(frozen=True, eq=False)
 class StoredCourse:
+    """One version of a course, as it was stored."""
+
     version: Version
     lessons: dict[str, Lesson]
     """By id, in order."""
@@ -49,6 +61,8 @@ class StoredCourse:
 
 @dataclass(frozen=True)
 class StoredLesson:
+    """A lesson in one version of its course."""
+
     id: str
     course: StoredCourse
     content: Lesson
@@ -58,7 +72,7 @@ class StoredLesson:
         return self.content.language or self.course.version.language
 
     @property
-    def following(self) -> "StoredLesson | None":
+    def next_lesson(self) -> "StoredLesson | None":
         later = list(self.course.lessons)[list(self.course.lessons).index(self.id) + 1 :]
         return self.course.lesson(later[0]) if later else None
 
@@ -67,49 +81,51 @@ class StoredLesson:
         """Relative to the home."""
         return f"{self.course.name}/{self.content.workdir}".rstrip("/")
 
+    def context(self, language: str) -> LessonContext:
+        return LessonContext(lesson=self.id, workdir=self.workdir, language=language)
+
 
 class Catalogue:
+    """The courses, as each reader may see them."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self.version = functools.lru_cache(maxsize=256)(self._load)
 
-    def courses(self, *, signed_in: bool) -> list[StoredCourse]:
+    def courses(self, reader: Account | None) -> list[StoredCourse]:
+        return [each for each in self.all_published() if permissions.may_read(reader, each.version)]
+
+    def course(self, name: str, reader: Account | None) -> StoredCourse:
+        permissions.require_reader(reader, (course := self.published(name)).version)
+        return course
+
+    def lesson(self, lesson_id: str, reader: Account | None) -> StoredLesson:
+        return self._lesson_in(self.course(lesson_id.partition("/")[0], reader), lesson_id)
+
+    def find(self, lesson_id: str, reader: Account) -> StoredLesson | None:
+        """As `lesson`, but gives None where that is not found."""
+        with contextlib.suppress(NotFound):
+            return self.lesson(lesson_id, reader)
+        return None
+
+    def all_published(self) -> list[StoredCourse]:
+        """Gives every published course. This and `published` are for the platform's own use."""
         with self._database.read() as session:
             ids = session.scalars(select(Course.version_id).order_by(Course.name)).all()
-        published = [self.version(version_id) for version_id in ids if version_id]
-        return [each for each in published if signed_in or each.version.visibility == "public"]
+        return [self.version(version_id) for version_id in ids if version_id]
 
-    def course(self, name: str, *, signed_in: bool) -> StoredCourse:
+    def published(self, name: str) -> StoredCourse:
         with self._database.read() as session:
             version_id = session.scalar(_PUBLISHED, {"name": name})
         if version_id is None:
             raise NotFound
-        course = self.version(version_id)
-        if not signed_in and course.version.visibility != "public":
-            raise SignInNeeded("sign_in_needed", N_("Please sign in first."))
-        return course
-
-    def lesson(self, lesson_id: str, *, signed_in: bool = True) -> StoredLesson:
-        """A lesson that was renamed is also found by its earlier id, until another takes that."""
-        course = self.course(lesson_id.partition("/")[0], signed_in=signed_in)
-        if lesson_id not in course.lessons:
-            whereabouts = Whereabouts(**self._database.option(Whereabouts.option(course.name)))
-            lineage = whereabouts.left_by.get(lesson_id.partition("/")[2])
-            ids = (now for now, lesson in course.lessons.items() if lesson.lineage == lineage)
-            lesson_id = next(ids, lesson_id)
-        return course.lesson(lesson_id)
-
-    def find(self, lesson_id: str) -> StoredLesson | None:
-        """As `lesson` for somebody who is signed in, but None if it is not published."""
-        try:
-            return self.lesson(lesson_id)
-        except NotFound:
-            return None
+        return self.version(version_id)
 
     def present_id(self, lesson_id: str) -> str:
-        """The id under which learners' work in that lesson is stored now."""
-        lesson = self.find(lesson_id)
-        return lesson.id if lesson else lesson_id
+        """Gives the id under which learners' work in that lesson is stored now."""
+        with contextlib.suppress(NotFound):
+            return self._lesson_in(self.published(lesson_id.partition("/")[0]), lesson_id).id
+        return lesson_id
 
     def asset(self, course: StoredCourse, sha256: str) -> VersionFile:
         with self._database.read() as session:
@@ -117,14 +133,21 @@ class Catalogue:
                 raise NotFound
         return file
 
+    def _lesson_in(self, course: StoredCourse, lesson_id: str) -> StoredLesson:
+        """Finds a renamed lesson by its earlier id too, until another lesson takes that."""
+        if lesson_id not in course.lessons:
+            paths = LessonPaths(**self._database.option(LessonPaths.option(course.name)))
+            lineage = paths.left_by.get(lesson_id.partition("/")[2])
+            ids = (now for now, lesson in course.lessons.items() if lesson.lineage == lineage)
+            lesson_id = next(ids, lesson_id)
+        return course.lesson(lesson_id)
+
     def _load(self, version_id: str) -> StoredCourse:
-        documents = select(VersionLesson.document).filter_by(version_id=version_id)
         data = select(VersionFile).filter_by(version_id=version_id, role="data")
         with self._database.read() as session:
             if (version := session.get(Version, version_id)) is None:
                 raise NotFound
-            stored = session.scalars(documents.order_by(VersionLesson.position)).all()
+            lessons = stored_lessons(session, version_id)
             files = {f"{version.course}/{file.path}": file for file in session.scalars(data)}
-        lessons = [Lesson.model_validate_json(document) for document in stored]
         shown = {f"{version.course}/{it.path}": it for it in lessons if not it.withheld}
         return StoredCourse(version, shown, files, [it for it in lessons if it.withheld])

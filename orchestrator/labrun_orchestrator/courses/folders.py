@@ -1,15 +1,16 @@
 """The courses that an installation loads from folders each time it starts."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
-from labrun_orchestrator.core import Core
+from attrs import frozen
+
 from labrun_orchestrator.courses.catalogue import StoredCourse
-from labrun_orchestrator.courses.library import LOADED, READ
+from labrun_orchestrator.courses.library import LOADED, READ, Library
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.lessons.course import has_settings, is_course
 from labrun_orchestrator.lessons.model import Problem
-from labrun_orchestrator.lessons.private import find_private
+from labrun_orchestrator.lessons.privacy.paths import find_private
+from labrun_orchestrator.storage.database import Database
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 NONE_FOUND = "courses_not_found"
@@ -37,38 +38,43 @@ def withheld_in(folder: Path) -> list[Problem]:
     return [private[lesson] for lesson in lessons if lesson in private]
 
 
-def load(core: Core, name: str, folder: Path) -> StoredCourse:
-    """Publishes what has changed since the last load. Otherwise an administrator's choice stands."""
-    loaded = core.database.option(LOADED)
-    last = loaded.get(name)
-    # Asked first, since adding a version may remove the oldest. What an earlier release stored
-    # differs from today's reading even if the folder has not changed.
-    overruled_before_upgrade = any(
-        version.id == last and not version.digest.startswith(READ) and not is_published
-        for version, is_published in core.library.versions()
-    )
-    course = core.library.add(folder, name=name, publish=False, after=last)
-    if last != course.version.id:
-        if not overruled_before_upgrade:
-            core.library.publish(name, course.version.id)
-        core.database.set_option(LOADED, loaded | {name: course.version.id})
-    return course
+@frozen
+class CourseFolders:
+    """The loader that keeps published courses in step with their folders."""
 
+    _database: Database
+    _library: Library
 
-def withdraw_others(core: Core, names: set[str]) -> list[str]:
-    """Takes off the site what an earlier start loaded and this one does not, such as the samples."""
-    loaded = core.database.option(LOADED)
-    withdrawn = sorted(published_from_folders(core) - names)
-    for name in withdrawn:
-        core.library.remove(name)
-    core.database.set_option(LOADED, {name: loaded[name] for name in loaded.keys() & names})
-    return withdrawn
+    def load(self, name: str, folder: Path) -> StoredCourse:
+        """Publishes a folder if it has changed. Otherwise an administrator's choice stands."""
+        loaded = self._database.option(LOADED)
+        last = loaded.get(name)
+        # Asked first, since adding a version may remove the oldest. What an earlier release stored
+        # differs from today's reading even if the folder has not changed.
+        overruled_before_upgrade = any(
+            version.id == last and not version.digest.startswith(READ) and not is_published
+            for version, is_published in self._library.versions()
+        )
+        course = self._library.add(folder, name=name, publish=False, after=last)
+        if last != course.version.id:
+            if not overruled_before_upgrade:
+                self._library.publish(name, course.version.id)
+            self._database.set_option(LOADED, loaded | {name: course.version.id})
+        return course
 
+    def withdraw_others(self, names: set[str]) -> list[str]:
+        """Takes off the site what an earlier start loaded and this one does not."""
+        loaded = self._database.option(LOADED)
+        withdrawn = sorted(self.published() - names)
+        for name in withdrawn:
+            self._library.remove(name)
+        self._database.set_option(LOADED, {name: loaded[name] for name in loaded.keys() & names})
+        return withdrawn
 
-def published_from_folders(core: Core) -> set[str]:
-    """The courses whose published version is the one that a start has loaded."""
-    published = {version.id for version, is_published in core.library.versions() if is_published}
-    return {name for name, version in core.database.option(LOADED).items() if version in published}
+    def published(self) -> set[str]:
+        """The courses whose published version is the one that a start has loaded."""
+        shown = {version.id for version, is_published in self._library.versions() if is_published}
+        return {name for name, version in self._database.option(LOADED).items() if version in shown}
 
 
 def _inside(folder: Path) -> list[Path]:

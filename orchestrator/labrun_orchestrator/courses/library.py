@@ -2,14 +2,19 @@
 
 import hashlib
 import json
-import time
 from pathlib import Path
 
+from attrs import frozen
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator.courses import renames
-from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, requirements_digest
+from labrun_orchestrator.courses.catalogue import (
+    Catalogue,
+    StoredCourse,
+    requirements_digest,
+    stored_lessons,
+)
 from labrun_orchestrator.errors import NotFound
 from labrun_orchestrator.labs.hosts import alive
 from labrun_orchestrator.lessons import model
@@ -43,17 +48,22 @@ def max_course_bytes(settings: Settings) -> int:
     return min(settings.home_mb * MB // 2, MAX_COURSE)
 
 
+@frozen
 class Library:
-    def __init__(
-        self, settings: Settings, database: Database, blobs: Blobs, catalogue: Catalogue
-    ) -> None:
-        self._blobs = blobs
-        self._database = database
-        self._catalogue = catalogue
-        self.max_bytes = max_course_bytes(settings)
+    """The stored versions of all courses."""
+
+    _settings: Settings
+    _database: Database
+    _blobs: Blobs
+    _catalogue: Catalogue
 
     def add(
-        self, folder: Path, *, name: str | None = None, publish: bool = True, after: str | None = None
+        self,
+        folder: Path,
+        *,
+        name: str | None = None,
+        publish: bool = True,
+        after: str | None = None,
     ) -> StoredCourse:
         """Stores a folder as a new version, unless a stored one is just the same.
 
@@ -63,10 +73,16 @@ class Library:
         previous, *others = self._history(name, after) or [[]]
         older = [lesson for lessons in others for lesson in lessons]
         course = read_course(
-            folder, name=name, max_bytes=self.max_bytes, previous=previous, older=older
+            folder,
+            name=name,
+            max_bytes=max_course_bytes(self._settings),
+            previous=previous,
+            older=older,
         )
         with self._database.write() as session:
-            session.execute(self._database.upsert(Course).values(name=name).on_conflict_do_nothing())
+            session.execute(
+                self._database.upsert(Course).values(name=name).on_conflict_do_nothing()
+            )
             row = session.get_one(Course, name, with_for_update=True)
             version_id = self._store(session, course)
             if publish:
@@ -141,20 +157,24 @@ class Library:
             for position, document in enumerate(documents)
         )
         session.add_all(
-            VersionFile(version_id=version.id, role=role, path=path, sha256=sha, size=len(blobs[sha]), executable=runs)
+            VersionFile(
+                version_id=version.id,
+                role=role,
+                path=path,
+                sha256=sha,
+                size=len(blobs[sha]),
+                executable=runs,
+            )
             for role, path, sha, runs in files
         )
         return version.id
 
 
 def _publish(session: Session, course: Course, version_id: str) -> None:
-    def lessons(of: str | None) -> list[model.Lesson]:
-        documents = session.scalars(select(VersionLesson.document).filter_by(version_id=of))
-        return list(map(model.Lesson.model_validate_json, documents))
-
     if course.version_id != version_id:
-        outgoing, incoming = lessons(course.version_id), lessons(version_id)
-        renames.follow(session, course.name, version_id, outgoing, incoming)
+        outgoing = stored_lessons(session, course.version_id)
+        incoming = stored_lessons(session, version_id)
+        renames.move_work(session, course.name, version_id, outgoing, incoming)
         course.version_id = version_id
 
 

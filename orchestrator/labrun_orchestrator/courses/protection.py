@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from labrun_orchestrator.courses.catalogue import stored_lessons
 from labrun_orchestrator.courses.library import LOADED, PROTECTED, READ
 from labrun_orchestrator.errors import N_
-from labrun_orchestrator.lessons import private, twins
 from labrun_orchestrator.lessons.folder import matches_within
 from labrun_orchestrator.lessons.limits import Inseparable, Unreadable
 from labrun_orchestrator.lessons.model import Html, Lesson, Problem
+from labrun_orchestrator.lessons.privacy import paths as private
+from labrun_orchestrator.lessons.privacy import twins
+from labrun_orchestrator.lessons.privacy.stored import without_private_parts
 from labrun_orchestrator.lessons.settings import (
     Settings,
     is_near_miss,
@@ -20,7 +23,6 @@ from labrun_orchestrator.lessons.settings import (
     read_settings,
     restricts,
 )
-from labrun_orchestrator.lessons.stored import without_private_parts
 from labrun_orchestrator.lessons.text import decode
 from labrun_orchestrator.storage import tables as t
 from labrun_orchestrator.storage.database import Database
@@ -32,6 +34,8 @@ _ASSET = re.compile(r'"/assets/[^/"]+/([0-9a-f]{64})/')
 
 @dataclass
 class _Contents:
+    """A stored version's lessons and files, while private ones are taken out."""
+
     visibility: str
     lessons: list[Lesson]
     files: dict[str, bytes]
@@ -68,9 +72,7 @@ def protect_stored_versions(database: Database) -> list[tuple[t.Version, list[Pr
 
 
 def _read(session: Session, version: t.Version) -> _Contents:
-    documents = select(t.VersionLesson.document).filter_by(version_id=version.id)
-    stored = session.scalars(documents.order_by(t.VersionLesson.position))
-    contents = _Contents(version.visibility, list(map(Lesson.model_validate_json, stored)), {})
+    contents = _Contents(version.visibility, stored_lessons(session, version.id), {})
     data = select(t.VersionFile).filter_by(version_id=version.id, role="data")
     for file in session.scalars(data.order_by(t.VersionFile.path)).all():
         name = posixpath.basename(file.path).lower()
@@ -129,7 +131,7 @@ def _apply_settings(contents: _Contents, file: str, content: bytes) -> Settings:
 
 
 def _replace(session: Session, course: t.Course, old: t.Version, contents: _Contents) -> t.Version:
-    """Under a new id, because running processes keep what they have read of the old one."""
+    """Stores the rest under a new id, since running processes have cached the old one."""
     columns = {column.name: getattr(old, column.name) for column in t.Version.__table__.columns}
     session.add(new := t.Version(**columns | {"id": t.new_id(), "visibility": contents.visibility}))
     new.problems = [*(report.model_dump() for report in contents.reports), *old.problems]

@@ -15,7 +15,9 @@ from labrun_orchestrator.lessons.model import Lesson
 from labrun_orchestrator.storage.tables import Note, Notice, Option, Progress, Run, Work
 
 
-class Whereabouts(BaseModel):
+class LessonPaths(BaseModel):
+    """Where each of a course's lessons has its rows, and which one last left each path."""
+
     paths: dict[str, str] = {}
     """By lineage."""
     left_by: dict[str, str] = {}
@@ -26,16 +28,16 @@ class Whereabouts(BaseModel):
         return f"lesson_paths:{course}"
 
 
-def follow(
+def move_work(
     session: Session,
     course: str,
     version_id: str,
     outgoing: Sequence[Lesson],
     incoming: Sequence[Lesson],
 ) -> None:
-    """Part of the transaction that publishes `version_id`, whose lessons are `incoming`."""
-    option = session.get(Option, Whereabouts.option(course))
-    known = Whereabouts(**option.value if option else {})
+    """Moves rows to their lessons' new ids, in the transaction that publishes `version_id`."""
+    option = session.get(Option, LessonPaths.option(course))
+    known = LessonPaths(**option.value if option else {})
     paths = {lesson.lineage: lesson.path for lesson in outgoing} | known.paths
     wanted = {lesson.lineage: lesson.path for lesson in incoming}
     # Rows from before there was this record are at the path that their lineage began as.
@@ -65,7 +67,7 @@ def follow(
         session.execute(update(Run).where(gone).values(version_id=""))
     known.paths = paths | aside | wanted
     known.left_by |= {path: lineage for lineage, path in leaving.items() if path != aside[lineage]}
-    session.merge(Option(name=Whereabouts.option(course), value=known.model_dump()))
+    session.merge(Option(name=LessonPaths.option(course), value=known.model_dump()))
 
 
 def _aside(lineage: str) -> str:
@@ -82,9 +84,11 @@ def _move(session: Session, ids: Mapping[str, str]) -> None:
 
 
 def _make_room(session: Session, ids: Mapping[str, str]) -> None:
-    """Rows may be at the new id already: a save or a run can end just after its lesson has left."""
+    """Resolves clashes at the new ids, where a save or a run may have ended after a move."""
     progress, work = aliased(Progress), aliased(Work)
-    targets = (select(each.lesson).where(each.lesson.in_(ids.values())) for each in (Work, Progress))
+    targets = (
+        select(each.lesson).where(each.lesson.in_(ids.values())) for each in (Work, Progress)
+    )
     occupied = set(session.scalars(union(*targets)))
     for old, new in ids.items():
         if new not in occupied:

@@ -12,7 +12,7 @@ log = structlog.get_logger()
 
 
 class Credentials(AuthConfig):
-    """Goes on without helpers where one fails, such as Docker Desktop's after its removal."""
+    """Credentials that do without a failing helper, such as Docker Desktop's once removed."""
 
     def get_all_credentials(self) -> dict[str, Any]:
         try:

@@ -9,6 +9,7 @@ from docker.errors import NotFound
 
 from labrun_orchestrator.engine import specifications
 from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.engine.errors import translated
 from labrun_orchestrator.engine.image import own_tag
 from labrun_orchestrator.errors import N_
 
@@ -41,19 +42,20 @@ BACKUP_INCOMPLETE = N_(
 
 @dataclass(frozen=True)
 class HostWarning:
-    """Untranslated, since the console shows it in each reader's language."""
+    """A warning for the operator, which the console translates for each reader."""
 
     message: str
     values: dict[str, object] = field(default_factory=dict)
 
 
 def inotify_warnings(cgroup_version: str | None, limit: int, labs: int) -> list[HostWarning]:
-    """With cgroup v2, containerd watches each container's memory events through an instance."""
+    """Warns of too few instances: with cgroup v2, containerd takes one for each container."""
     if cgroup_version != "2" or limit >= labs + _OTHER_INOTIFY_USERS:
         return []
     return [HostWarning(INOTIFY, {"limit": limit, "labs": labs, "needed": max(1024, 2 * labs)})]
 
 
+@translated()
 def own_compose_project(engine: Engine) -> str | None:
     name = socket.gethostname()  # A container's is the start of its id.
     try:
@@ -64,6 +66,7 @@ def own_compose_project(engine: Engine) -> str | None:
     return project if own["Id"][:12] == name else None
 
 
+@translated()
 def port_warnings(engine: Engine, project: str) -> list[HostWarning]:
     """About how a Compose project's services are published, whether they run yet or not."""
     found = []
@@ -95,6 +98,6 @@ def _is_set(engine: Engine, setting: str) -> bool:
     engine.remove(name)
     try:
         engine.start(name, "probe", specifications.network_setting(own_tag(), setting))
-        return bool(engine.api.wait(name)["StatusCode"] == 0)
+        return engine.succeeds(name)
     finally:
         engine.remove(name)

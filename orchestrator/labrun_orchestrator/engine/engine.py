@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,6 +11,7 @@ from docker.context import ContextAPI
 from docker.errors import APIError, DockerException, NotFound
 
 from labrun_orchestrator.engine.credentials import Credentials
+from labrun_orchestrator.engine.errors import translated
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.installation import Installation
 
@@ -17,18 +19,10 @@ INSTALLATION_LABEL = "labrun.installation"
 ROLE_LABEL = "labrun.role"
 HOST_LABEL = "labrun.host"
 
-EngineError = (DockerException, OSError)
-"""What a call raises when the engine refuses it or is away."""
-
-
-def is_refusal(error: BaseException) -> bool:
-    """Whether the engine has answered, as opposed to being away."""
-    if isinstance(error, APIError):
-        return error.status_code not in (502, 503, 504)  # From whatever stands in front of it.
-    return isinstance(error, DockerException)
-
 
 class Engine:
+    """A connection to Docker. Only this package uses its `api` and `client`."""
+
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
         self.socket = _find_socket()
@@ -36,8 +30,8 @@ class Engine:
             self.client = docker.DockerClient(
                 f"unix://{self.socket}", version="auto", timeout=120, max_pool_size=16
             )
-        except DockerException as error:
-            if "Permission denied" in str(error):
+        except DockerException:
+            if os.path.exists(self.socket) and not os.access(self.socket, os.W_OK):
                 remedy = "Add your user to the group `docker`, and sign in again."
             else:
                 remedy = "Install and start Docker, or point DOCKER_HOST at its socket."
@@ -56,23 +50,46 @@ class Engine:
             ROLE_LABEL: role,
         }
 
+    @translated()
+    def info(self) -> dict[str, Any]:
+        return dict(self.api.info())
+
+    @translated()
+    def image_id(self, image: str) -> str:
+        return str(self.api.inspect_image(image)["Id"])
+
+    def output(self, name: str) -> Iterator[str]:
+        """Gives what a container logs, until it ends."""
+        with translated():
+            for chunk in self.api.logs(name, stream=True, follow=True):
+                yield chunk.decode(errors="replace")
+
+    @translated()
+    def succeeds(self, name: str) -> bool:
+        """Waits for a container's end, and says whether its exit code is 0."""
+        return bool(self.api.wait(name)["StatusCode"] == 0)
+
+    @translated()
     def volume(self, role: str) -> str:
         """Makes this host's volume for a role if need be, and gives its path on the host."""
         path: str = self.api.create_volume(self.name(role), labels=self.labels(role))["Mountpoint"]
         return path
 
+    @translated()
     def start(self, name: str, role: str, specification: dict[str, Any]) -> None:
         self.api.create_container_from_config(specification | {"Labels": self.labels(role)}, name)
         self.api.start(name)
 
+    @translated()
     def is_running(self, name: str) -> bool:
         try:
             return bool(self.api.inspect_container(name)["State"]["Running"])
         except NotFound:
             return False
 
+    @translated()
     def pause(self, name: str) -> bool:
-        """False where it is not running."""
+        """Pauses a container, or gives False where it is not running."""
         try:
             self.api.pause(name)
         except APIError as error:
@@ -81,13 +98,15 @@ class Engine:
             return False
         return True
 
+    @translated()
     def resume(self, name: str) -> None:
         with contextlib.suppress(NotFound):
             if self.api.inspect_container(name)["State"]["Paused"]:
                 self.api.unpause(name)
 
+    @translated()
     def remove(self, name: str) -> None:
-        """Returns once the container is gone, and with it the mount of its home."""
+        """Removes a container. Returns once it is gone, and with it the mount of its home."""
         with contextlib.suppress(NotFound):
             try:
                 self.api.remove_container(name, v=True, force=True)
@@ -101,19 +120,18 @@ class Engine:
                 except OSError:  # The wait has timed out, so the refusal stands.
                     raise error from None
 
+    @translated()
     def containers(self, role: str) -> list[str]:
         labels = [f"{key}={value}" for key, value in self.labels(role).items()]
         found = self.api.containers(all=True, filters={"label": labels})
         return [container["Names"][0].lstrip("/") for container in found if container["Names"]]
 
+    @translated()
     def remove_everything(self, *, volumes: bool) -> None:
         ours: dict[str, Any] = {"label": f"{INSTALLATION_LABEL}={self._installation.id}"}
         with ThreadPoolExecutor(8) as pool:
-            list(
-                pool.map(
-                    self.remove, [c["Id"] for c in self.api.containers(all=True, filters=ours)]
-                )
-            )
+            found = self.api.containers(all=True, filters=ours)
+            list(pool.map(self.remove, [container["Id"] for container in found]))
         if volumes:
             for volume in self.api.volumes(filters=ours)["Volumes"] or []:
                 self.api.remove_volume(volume["Name"])

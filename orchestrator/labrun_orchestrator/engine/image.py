@@ -13,6 +13,7 @@ import labrun_lab
 from docker.errors import APIError, ImageNotFound
 
 from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.engine.errors import translated
 from labrun_orchestrator.engine.proxy import proxy_variables
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.settings import DAY, Settings
@@ -57,6 +58,7 @@ def ensure_image(engine: Engine, settings: Settings, progress: Callable[[str], N
     return tag
 
 
+@translated()
 def has_image(engine: Engine, image: str) -> bool:
     try:
         engine.api.inspect_image(image)
@@ -73,8 +75,9 @@ def pull(engine: Engine, image: str) -> None:
         raise SetupError(f"{image} could not be fetched: {_cause(error)}. {_PULLING}") from None
 
 
+@translated()
 def remove_old_images(engine: Engine, now: float) -> None:
-    """Those of earlier releases. Docker keeps any that a container still uses."""
+    """Removes those of earlier releases. Docker keeps any that a container still uses."""
     current = engine.api.images(name=own_tag())
     if not current or now - current[0]["Created"] < KEEP_OLD_IMAGES:
         return
@@ -85,7 +88,7 @@ def remove_old_images(engine: Engine, now: float) -> None:
 
 
 def _sources() -> Iterator[tuple[Path, bytes]]:
-    """All are text. With the CRLF of a checkout made on Windows, no script in a lab would run."""
+    """Gives the image's files with LF. With a Windows checkout's CRLF, no script would run."""
     for file in sorted(CONTEXT.rglob("*")):
         if file.is_file() and "__pycache__" not in file.parts:
             yield file.relative_to(CONTEXT), file.read_bytes().replace(b"\r\n", b"\n")
@@ -135,7 +138,7 @@ def _build(
 
 
 def _checked(messages: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """A build or a pull answers 200, and tells of its failure in one of its messages."""
+    """Raises the failure that a build or a pull reports in a message, after answering 200."""
     for message in messages:
         if failure := message.get("errorDetail"):
             raise APIError("failed", explanation=failure.get("message"))
@@ -143,5 +146,5 @@ def _checked(messages: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 
 def _cause(error: APIError) -> str:
-    """A failed step is quoted whole, and its end says how it failed."""
+    """Gives the end of the explanation, which quotes a failed step whole before its cause."""
     return " ".join(str(error.explanation).split())[-400:].rstrip(".")

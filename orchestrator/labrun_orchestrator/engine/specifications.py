@@ -82,8 +82,8 @@ def lab(
     }
 
 
-def trial(lab: dict[str, Any]) -> dict[str, Any]:
-    """A lab that runs only the author's code. A class may wait for it, so it goes first."""
+def with_priority(lab: dict[str, Any]) -> dict[str, Any]:
+    """Gives a lab the platform's own share of the CPU, for one that a class waits for."""
     return lab | {"HostConfig": lab["HostConfig"] | {"CpuShares": 1024}}
 
 
@@ -165,15 +165,6 @@ def redis(password: str, port: int) -> dict[str, Any]:
             "PortBindings": {"6379/tcp": [{"HostIp": "127.0.0.1", "HostPort": str(port)}]},
             "RestartPolicy": {"Name": "always"},
         },
-    }
-
-
-def probe(image: str, home: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "Image": image,
-        "Cmd": ["sleep", "60"],
-        "User": _LEARNER,
-        "HostConfig": _CONFINED | {"Mounts": [home]},
     }
 
 

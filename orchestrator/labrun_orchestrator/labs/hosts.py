@@ -2,10 +2,12 @@
 
 import time
 
+from attrs import frozen
 from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.states import LabState
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Host, Lab
 
@@ -22,10 +24,12 @@ def alive() -> ColumnElement[bool]:
     return Host.heartbeat_at > time.time() - SILENT_FOR
 
 
-def roomiest(session: Session) -> str | None:
-    """The host for a new learner. Its last report does not know of labs sent to it since."""
+def least_loaded(session: Session) -> str | None:
+    """Chooses the host for a new learner, allowing for labs sent to it since its last report."""
     waiting = (
-        select(func.count()).where(Lab.host_id == Host.id, Lab.state == "queued").scalar_subquery()
+        select(func.count())
+        .where(Lab.host_id == Host.id, Lab.state == LabState.QUEUED)
+        .scalar_subquery()
     )
     return session.scalar(
         select(Host.id)
@@ -35,9 +39,11 @@ def roomiest(session: Session) -> str | None:
     )
 
 
+@frozen
 class Hosts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    """The table of hosts."""
+
+    _database: Database
 
     def all(self) -> list[Host]:
         with self._database.read() as session:

@@ -1,39 +1,47 @@
-"""What people ask of a lab. These only change its row; the host's worker makes it so.
-
-stopped, failed --start--> queued --> starting --> running
-queued --stop--> stopped            starting, running --stop--> stopping --> stopped
-"""
+"""What people ask of a lab. These only change its row, and the host's worker makes it so."""
 
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, func, select, update
+from attrs import frozen
+from labrun_lab.protocol.errors import Code
+from sqlalchemy import and_, bindparam, func, select, update
 from sqlalchemy.orm import Session
 
+from labrun_orchestrator import transitions
 from labrun_orchestrator.bus import Bus
 from labrun_orchestrator.errors import N_, Conflict, NotFound, Unavailable
 from labrun_orchestrator.labs import hosts
-from labrun_orchestrator.reasons import REASONS
+from labrun_orchestrator.labs.reasons import REASONS
 from labrun_orchestrator.settings import DAY, Settings
+from labrun_orchestrator.states import LabState, RunStatus, WaitReason
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Account, Home, Host, Lab, Run, new_id
 
 MAX_KEPT_HOMES = 3
 
+_WAITS = and_(
+    Run.status == RunStatus.RUNNING,
+    Run.waiting_for.is_not(None),
+    Run.lab_id == Lab.id,
+    Lab.state == LabState.RUNNING,
+)
 _LOCK = select(Lab).where(Lab.account_id == bindparam("account_id")).with_for_update(of=Lab)
 # Nearly every run finds its lab running, and this is all that it needs then.
 _TOUCH_IF_RUNNING = (
     update(Lab)
-    .where(Lab.account_id == bindparam("account"), Lab.state == "running")
+    .where(Lab.account_id == bindparam("account"), Lab.state == LabState.RUNNING)
     .where(Lab.host_id.in_(select(Host.id).where(Host.heartbeat_at > bindparam("heard"))))
     .values(active_at=bindparam("now"))
-    .returning(Lab.id, Lab.host_id)
+    .returning(Lab.id, Lab.host_id, Lab.state)
 )
 
 
 @dataclass(frozen=True)
 class LabStatus:
-    state: str
+    """A lab as its learner sees it, and where to reach it."""
+
+    state: LabState
     reason: str | None = None
     place: int | None = None
     """In the queue, counted from 1."""
@@ -44,47 +52,48 @@ class LabStatus:
     restorable_until: float | None = None
 
 
+@frozen
 class Labs:
-    def __init__(self, settings: Settings, database: Database, bus: Bus) -> None:
-        self._settings = settings
-        self._database = database
-        self._bus = bus
+    """Each account's one lab, and its homes."""
+
+    _settings: Settings
+    _database: Database
+    _bus: Bus
 
     def status(self, account_id: str) -> LabStatus:
         kept = select(func.min(Home.delete_at))
         kept = kept.where(Home.lab_id == Lab.id, Home.delete_at > time.time())
         query = (
-            select(Lab, Host, kept.scalar_subquery())
+            select(Lab, Host, kept.scalar_subquery(), select(Run.id).where(_WAITS).exists())
             .outerjoin(Host, Host.id == Lab.host_id)
             .where(Lab.account_id == account_id)
         )
         with self._database.read() as session:
             found = session.execute(query).first()
             if found is None:
-                return LabStatus("stopped")
-            lab, host, kept_until = found
+                return LabStatus(LabState.STOPPED)
+            lab, host, kept_until, waits = found
             if host and not hosts.is_alive(host):
-                return LabStatus("failed", "host_down", id=lab.id)
+                return LabStatus(LabState.FAILED, Code.HOST_DOWN, id=lab.id)
             reason, place = lab.reason, None
-            line = host.report.get("line", []) if host else []  # Running labs that wait for memory.
-            if lab.state == "queued":
-                reason = host.report.get("holding_back") if host else None
+            if lab.state == LabState.QUEUED:
                 ahead = select(func.count()).where(
                     Lab.host_id == lab.host_id,
-                    Lab.state == "queued",
+                    Lab.state == LabState.QUEUED,
                     Lab.queued_at <= lab.queued_at,
                 )
-                place = len(line) + session.execute(ahead).scalar_one()
-            elif lab.state == "running" and lab.id in line:
+                place = session.execute(ahead).scalar_one()
+                place += len(_waiting_labs(session, lab.host_id))
+            elif waits and lab.id in (line := _waiting_labs(session, lab.host_id)):
                 reason, place = "host_busy", line.index(lab.id) + 1
         address = host.address if host else None
         return LabStatus(lab.state, reason, place, lab.id, lab.launch_id, address, kept_until)
 
     def start(self, account_id: str, *, warm_for: str | None = None) -> None:
-        """`warm_for` is a course whose files and kernel a starting lab gets ready by itself."""
+        """Asks for the lab. With `warm_for`, it gets that course's files and kernel ready."""
         with self._database.write() as session:
             lab, changed = self.want_running(session, account_id, take_spare=not warm_for)
-            if warm_for and lab.state in ("queued", "stopping"):
+            if warm_for and lab.state in (LabState.QUEUED, LabState.STOPPING):
                 lab.warm_for = warm_for
         if changed:
             self.announce(account_id, lab.host_id)
@@ -92,11 +101,11 @@ class Labs:
     def want_running(
         self, session: Session, account_id: str, *, take_spare: bool = True
     ) -> tuple[Lab, bool]:
-        """The locked lab, and whether that is news. Asking for it counts as activity."""
+        """Asks for the lab, which counts as activity. Gives it, and whether its state changed."""
         now = time.time()
         asked = {"account": account_id, "now": now, "heard": now - hosts.SILENT_FOR}
         if running := session.connection().execute(_TOUCH_IF_RUNNING, asked).first():
-            return Lab(id=running.id, host_id=running.host_id, state="running"), False
+            return Lab(**running._mapping), False
         lab = _lock(session, account_id)
         before = lab and (lab.state, lab.start_again)
         lab = lab or self._first_lab(session, account_id, take_spare)
@@ -104,31 +113,30 @@ class Labs:
         if host and not hosts.is_alive(host):
             raise Unavailable("host_down", REASONS["host_down"])
         lab.active_at = time.time()
-        if lab.state in ("stopped", "failed"):
-            queue(lab)
-        elif lab.state == "stopping":
-            lab.start_again = True
+        transitions.request_start(lab)
         return lab, before != (lab.state, lab.start_again)
 
     def stop(self, account_id: str, reason: str | None = None) -> None:
         with self._database.write() as session:
             if lab := _lock(session, account_id):
-                _stop(session, lab, reason, start_again=False)
+                transitions.request_stop(session, lab, reason, start_again=False)
         self.announce(account_id, lab.host_id if lab else None)
 
     def restart(self, account_id: str, reason: str | None = None) -> None:
         with self._database.write() as session:
             if lab := _lock(session, account_id):
-                _stop(session, lab, reason, start_again=True)
+                transitions.request_stop(session, lab, reason, start_again=True)
                 session.flush()  # `want_running` asks the database whether it is running.
             lab, _ = self.want_running(session, account_id)
         self.announce(account_id, lab.host_id)
 
     def stop_all(self) -> None:
-        """For when the platform goes down with its labs. The next worker tidies up the rows."""
+        """Stops all labs, as the platform goes down. The next worker tidies up the rows."""
         with self._database.write() as session:
-            for lab in session.scalars(select(Lab).where(Lab.state != "stopped").with_for_update()):
-                _stop(session, lab, None, start_again=False)
+            for lab in session.scalars(
+                select(Lab).where(Lab.state != LabState.STOPPED).with_for_update()
+            ):
+                transitions.request_stop(session, lab, None, start_again=False)
 
     def reset(self, account_id: str) -> None:
         """Gives the lab an empty home. The one it had is kept for a while, for `restore`."""
@@ -179,8 +187,7 @@ class Labs:
         """Records that the lab and its homes are to go, and gives the host that must act."""
         if (lab := _lock(session, account_id)) is None:
             return None
-        end_open_runs(session, lab.id, "lab_stopped")
-        discard(session, lab)
+        transitions.delete_lab(session, lab)
         return lab.host_id
 
     def touch(self, account_id: str) -> None:
@@ -189,7 +196,7 @@ class Labs:
         )
 
     def announce(self, account_id: str, host_id: str | None) -> None:
-        self._bus.send(host_id, "tend")
+        self._bus.send(host_id, "reconcile")
         self._bus.wake(account_id, "lab")
 
     def _swap_home(self, session: Session, lab: Lab, home: Home) -> Home:
@@ -197,8 +204,12 @@ class Labs:
         aside.delete_at, aside.set_aside_at = now + self._settings.keep_reset_days * DAY, now
         aside.used_seconds += now - aside.used_since
         lab.home_id, home.delete_at, home.used_since = home.id, None, now
-        wanted = lab.start_again or lab.state in ("queued", "starting", "running")
-        _stop(session, lab, None, start_again=wanted)
+        wanted = lab.start_again or lab.state in (
+            LabState.QUEUED,
+            LabState.STARTING,
+            LabState.RUNNING,
+        )
+        transitions.request_stop(session, lab, None, start_again=wanted)
         return aside
 
     def _first_lab(self, session: Session, account_id: str, take_spare: bool) -> Lab:
@@ -208,41 +219,22 @@ class Labs:
             raise NotFound
         if lab := _lock(session, account_id):
             return lab
-        host_id = hosts.roomiest(session)
-        spare = select(Lab).filter_by(account_id=None, host_id=host_id, state="running").limit(1)
+        host_id = hosts.least_loaded(session)
+        spare = (
+            select(Lab).filter_by(account_id=None, host_id=host_id, state=LabState.RUNNING).limit(1)
+        )
         spare = spare.order_by(Lab.started_at).with_for_update(skip_locked=True)
         if take_spare and not account.limits and (lab := session.scalar(spare)):
             lab.account_id, lab.started_at = account_id, time.time()
             return lab
-        return new_lab(session, host_id, account_id)
+        return transitions.create_lab(session, host_id, account_id)
 
 
-def new_lab(session: Session, host_id: str | None, account_id: str | None) -> Lab:
-    session.add(home := Home(id=new_id(), host_id=host_id, lab_id=new_id()))
-    session.flush()
-    session.add(lab := Lab(id=home.lab_id, account_id=account_id, host_id=host_id, home_id=home.id))
-    session.flush()
-    return lab
-
-
-def queue(lab: Lab) -> None:
-    lab.state, lab.reason, lab.start_again, lab.queued_at = "queued", None, False, time.time()
-
-
-def discard(session: Session, lab: Lab) -> None:
-    session.execute(update(Home).filter_by(lab_id=lab.id).values(delete_at=0))
-    session.delete(lab)
-    session.flush()
-
-
-def end_open_runs(
-    session: Session, lab_id: str, reason: str, statuses: tuple[str, ...] = ("queued", "running")
-) -> None:
-    session.execute(
-        update(Run)
-        .where(Run.status.in_(statuses), Run.lab_id == lab_id)
-        .values(status="interrupted", reason=reason, ended_at=time.time())
-    )
+def _waiting_labs(session: Session, host_id: str | None) -> list[str]:
+    """Gives a host's running labs that wait for memory, in the order in which they will go on."""
+    waiting = select(Run.lab_id).where(_WAITS, Lab.host_id == host_id)
+    order = (Run.waiting_for == WaitReason.LESSON_MEMORY, Run.started_at)
+    return list(dict.fromkeys(session.scalars(waiting.order_by(*order))))
 
 
 def _kept_homes(session: Session, lab: Lab) -> list[Home]:
@@ -252,28 +244,18 @@ def _kept_homes(session: Session, lab: Lab) -> list[Home]:
 
 
 def _least_valuable(homes: list[Home]) -> Home:
-    """Pressing Reset again and again must never cost the home with the real work.
+    """Chooses the smallest home, other than the one that was in use longest.
 
-    That may be the one that was in use longest, or else the largest.
+    Pressing Reset again and again must never cost the home with the real work.
     """
     others = sorted(homes, key=lambda home: home.used_seconds)[:-1]
     return min(others, key=lambda home: home.size or 0)
 
 
 def _was_set_aside_before(kept: Home, present: Home) -> bool:
-    """What a restore has displaced is not what a second one, without a choice, should bring."""
+    """Whether a plain restore may bring it. What a restore has displaced must be chosen."""
     return present.set_aside_at is None or (kept.set_aside_at or 0) < present.set_aside_at
 
 
 def _lock(session: Session, account_id: str) -> Lab | None:
     return session.scalar(_LOCK, {"account_id": account_id})
-
-
-def _stop(session: Session, lab: Lab, reason: str | None, *, start_again: bool) -> None:
-    end_open_runs(session, lab.id, "lab_stopped", ("queued",))
-    if lab.state in ("starting", "running", "stopping"):
-        lab.state, lab.reason, lab.start_again = "stopping", reason, start_again
-    elif lab.account_id is None:
-        discard(session, lab)
-    elif not start_again:
-        lab.state, lab.reason = "stopped", reason if lab.state == "queued" else None

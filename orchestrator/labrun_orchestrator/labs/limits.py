@@ -9,12 +9,16 @@ from labrun_orchestrator.storage.tables import Account
 
 
 class Overrides(BaseModel):
+    """An account's own limits. Those left out are the installation's."""
+
     memory_mb: int | None = Field(None, ge=128, le=1024 * 1024)
     cpus: float | None = Field(None, ge=0.1, le=1024)
     home_mb: int | None = Field(None, ge=32, le=1024 * 1024)
 
 
 class Limits(BaseModel):
+    """The limits that hold for one lab."""
+
     memory_mb: int
     cpus: float
     home_mb: int

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from attrs import frozen
 from sqlalchemy import delete, or_, select
 
 from labrun_orchestrator.bus import Bus
@@ -31,10 +32,12 @@ MESSAGES = {
 }
 
 
+@frozen
 class Notices:
-    def __init__(self, database: Database, bus: Bus) -> None:
-        self._database = database
-        self._bus = bus
+    """Each learner's notices."""
+
+    _database: Database
+    _bus: Bus
 
     def add(self, account_id: str, code: Code, lesson_id: str | None = None) -> None:
         """It replaces the earlier one about the same lesson, or about the whole lab."""

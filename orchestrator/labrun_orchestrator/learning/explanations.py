@@ -12,9 +12,9 @@ from typing import Literal
 
 from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.errors import N_
-from labrun_orchestrator.learning import names
 from labrun_orchestrator.learning.work import own_cells
 from labrun_orchestrator.lessons.model import Block
+from labrun_orchestrator.runs import python_names
 from labrun_orchestrator.runs.trouble import (
     HOME,
     MISSING_MODULE,
@@ -22,6 +22,7 @@ from labrun_orchestrator.runs.trouble import (
     home_path,
     missing_file,
 )
+from labrun_orchestrator.states import RunStatus
 from labrun_orchestrator.storage.tables import Run, Work
 
 _CHANGES_FOLDER = re.compile(r"\b(cd|pushd|chdir)\b")
@@ -29,6 +30,8 @@ _CHANGES_FOLDER = re.compile(r"\b(cd|pushd|chdir)\b")
 
 @dataclass(frozen=True)
 class Explanation:
+    """A failure's cause in words, and what the page may offer to do about it."""
+
     message: str
     values: dict[str, str]
     action: Literal["run_above", "go_to", "restore_file", "go_back"] | None = None
@@ -37,16 +40,16 @@ class Explanation:
 
 
 class Explainer:
-    """For one learner's lesson at one moment. `latest` is the last run of each of its blocks.
+    """The rules, applied to one learner's lesson at one moment.
 
-    It indexes the lesson once, so that explaining all of its blocks takes linear time.
+    `latest` is the last run of each block. It indexes the lesson once,
+    so that explaining all of its blocks takes linear time.
     """
 
     def __init__(self, lesson: StoredLesson, work: list[Work], latest: list[Run]) -> None:
         self._lesson = lesson
         self._cells = _cells(lesson, work)
         self._positions = {key: position for position, key in enumerate(self._cells)}
-        self._blocks = {block.id: block for block in lesson.content.blocks}
         self._latest = {run.block: run for run in latest}
         self._first_unrun = functools.cache(self._find_first_unrun)
         self._nearest_file = functools.cache(self._find_nearest_file)
@@ -77,7 +80,7 @@ class Explainer:
             return Explanation(message, {"name": name}, "run_above")
 
         solved_by = self._above(self._solvers.get(name, []), position)
-        block = self._blocks.get(run.block or "")
+        block = self._lesson.content.block(run.block)
         # A name that the author did not write is the learner's own slip.
         if not solved_by and block and _left_to_the_learner(name, block):
             unsolved, untouched = self._without_solution
@@ -97,7 +100,7 @@ class Explainer:
         for key in self._definers[name]:
             run = self._latest.get(key)
             has_run = run and (run.kernel, run.source) == (kernel, self._cells[key])
-            if not (run and has_run and run.status == "succeeded"):
+            if not (run and has_run and run.status == RunStatus.SUCCEEDED):
                 return self._positions[key]
         return len(self._cells)
 
@@ -117,7 +120,7 @@ class Explainer:
         return [each.id for each in found], [each.id for each in untouched]
 
     def _exercises(self) -> list[Block]:
-        return [each for each in self._blocks.values() if each.exercise and each.kind == "cell"]
+        return [it for it in self._lesson.content.blocks if it.exercise and it.kind == "cell"]
 
     def _missing_module(self, module: str, folder: str, run: Run) -> Explanation | None:
         if "." in module:  # The package is there, and only this part of it is not.
@@ -176,13 +179,15 @@ def _shadowing(file: str, kind: str) -> Explanation:
 
 
 def _left_to_the_learner(name: str, block: Block) -> bool:
-    return name in names.used(block.source) and name not in names.defined(block.source)
+    return name in python_names.used(block.source) and name not in python_names.defined(
+        block.source
+    )
 
 
 def _by_defined_name(sources: dict[str, str]) -> dict[str, list[str]]:
     keys = defaultdict(list)
     for key, source in sources.items():
-        for name in names.defined(source):
+        for name in python_names.defined(source):
             keys[name].append(key)
     return keys
 

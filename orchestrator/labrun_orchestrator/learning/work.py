@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from attrs import frozen
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
@@ -16,7 +17,7 @@ from labrun_orchestrator.bus import Bus
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
 from labrun_orchestrator.errors import N_, NotFound, TooLarge
 from labrun_orchestrator.lessons.blanks import agrees
-from labrun_orchestrator.lessons.outputs import render_markdown
+from labrun_orchestrator.lessons.rendering.outputs import render_markdown
 from labrun_orchestrator.runs.runs import refuse_oversized
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Account, Progress, Run, Work, new_id
@@ -33,7 +34,9 @@ _AUTHORS_KEY = re.compile(r"(?!own-|kept-)[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True)
-class Standing:
+class CourseProgress:
+    """How far one learner has come in all courses."""
+
     passed: dict[str, set[str]]
     """Block ids by lesson id."""
     last: dict[str, tuple[str, str]]
@@ -51,6 +54,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Change:
+    """A text that a learner wants saved."""
+
     lesson: str
     key: str
     kind: WorkKind
@@ -63,14 +68,14 @@ class Change:
     """Of the course, as the learner sees it. Its blocks may have been taken away since."""
 
 
+@frozen
 class Workbook:
-    def __init__(
-        self, database: Database, bus: Bus, catalogue: Catalogue, limiter: throttle.Throttle
-    ) -> None:
-        self._throttle = limiter
-        self._database = database
-        self._bus = bus
-        self._catalogue = catalogue
+    """Learners' edits, answers and own cells."""
+
+    _database: Database
+    _bus: Bus
+    _catalogue: Catalogue
+    _throttle: throttle.Throttle
 
     def of(self, account_id: str, lesson_id: str | None = None) -> list[Work]:
         query = select(Work).filter_by(account_id=account_id).order_by(Work.created_at)
@@ -85,16 +90,16 @@ class Workbook:
         with self._database.read() as session:
             return set(session.scalars(query))
 
-    def save(self, account_id: str, change: Change) -> tuple[Work, StoredLesson | None]:
-        """Also gives the lesson, if it is published.
+    def save(self, account: Account, change: Change) -> tuple[Work, StoredLesson | None]:
+        """Saves a change, and gives it with its lesson, if that is published.
 
         A text that another page has saved since `base` is kept, as displaced work.
         """
-        kind, key, text = change.kind, change.key, change.text
+        account_id, kind, key, text = account.id, change.kind, change.key, change.text
         refuse_oversized(text)
         if len(text) > (most := MAX_CHARACTERS.get(kind, len(text))):
             raise TooLarge("too_long", N_("This may have at most %(most)d characters."), most=most)
-        lesson = self._lesson_for(account_id, change)
+        lesson = self._lesson_for(account, change)
         self._throttle.count(throttle.SAVES_BY_ACCOUNT, account_id)
         lesson_id = lesson.id if lesson else change.lesson
         block = lesson.content.block(key) if lesson and kind == "edit" else None
@@ -123,7 +128,7 @@ class Workbook:
         return work, lesson
 
     def remove(self, account_id: str, lesson_id: str, key: str) -> None:
-        """An edit's removal brings the author's text back."""
+        """Removes a piece of work. For an edit, that brings the author's text back."""
         lesson_id = self._catalogue.present_id(lesson_id)
         with self._database.write() as session:
             if (work := session.get(Work, (account_id, lesson_id, key))) is None:
@@ -144,15 +149,15 @@ class Workbook:
         with self._database.read() as session:
             return set(session.scalars(query.where(Progress.passed)))
 
-    def _lesson_for(self, account_id: str, change: Change) -> StoredLesson | None:
+    def _lesson_for(self, account: Account, change: Change) -> StoredLesson | None:
         """Refuses what has no place in the lesson, unless it was typed into an earlier version."""
-        lesson = self._catalogue.find(change.lesson)
-        if lesson is None and change.lesson not in self.lessons(account_id):
+        lesson = self._catalogue.find(change.lesson, account)
+        if lesson is None and change.lesson not in self.lessons(account.id):
             self._catalogue.version(change.version or "").lesson(change.lesson)
         if change.kind in _OWN:
             fits = bool(_OWN_KEY.fullmatch(change.key) and (lesson or change.version))
         else:
-            is_known = lesson and change.key in places(lesson, change.kind)
+            is_known = lesson and change.key in keys_in(lesson, change.kind)
             fits = bool(is_known or (change.version and _AUTHORS_KEY.fullmatch(change.key)))
         if not fits:
             raise NotFound
@@ -161,16 +166,16 @@ class Workbook:
     def _announce(self, account_id: str, lesson_id: str, saved: str) -> None:
         self._bus.wake(account_id, "work", f"{lesson_tag(lesson_id)}:{saved}")
 
-    def standing(self, account_id: str) -> Standing:
+    def progress(self, account_id: str) -> CourseProgress:
         query = select(Progress.lesson, Progress.block, Progress.passed)
         with self._database.read() as session:
             rows = session.execute(query.filter_by(account_id=account_id).order_by(Progress.at))
-            standing = Standing(defaultdict(set), {})
+            progress = CourseProgress(defaultdict(set), {})
             for lesson, block, passed in rows:
-                standing.last[lesson.partition("/")[0]] = lesson, block
+                progress.last[lesson.partition("/")[0]] = lesson, block
                 if passed:
-                    standing.passed[lesson].add(block)
-        return standing
+                    progress.passed[lesson].add(block)
+        return progress
 
 
 def revision(work: Work) -> str:
@@ -183,16 +188,16 @@ def lesson_tag(lesson_id: str) -> str:
     return hashlib.sha256(lesson_id.encode()).hexdigest()[:16]
 
 
-def places(lesson: StoredLesson, kind: str) -> Collection[str]:
+def keys_in(lesson: StoredLesson, kind: str) -> Collection[str]:
     """The keys under which the lesson shows an edit, or an answer."""
     if kind == "edit":
-        return {block.id for block in lesson.content.blocks}
+        return lesson.content.blocks_by_id
     return _expected(lesson.course, lesson.id) if kind == "answer" else ()
 
 
 def set_aside(lesson: StoredLesson, work: list[Work]) -> list[Work]:
     """What has no place in the lesson: its block or blank is gone, or it was displaced."""
-    known = {kind: places(lesson, kind) for kind in ("edit", "answer", "displaced")}
+    known = {kind: keys_in(lesson, kind) for kind in ("edit", "answer", "displaced")}
     return [w for w in work if w.kind in known and w.key not in known[w.kind] and w.text.strip()]
 
 
@@ -210,16 +215,16 @@ def _expected(course: StoredCourse, lesson_id: str) -> dict[str, str | None]:
 def own_cells(lesson: StoredLesson, work: list[Work]) -> dict[str | None, list[Work]]:
     """In order, by the block that they follow. Those whose block is gone come under None."""
     unplaced = {cell.key: cell for cell in work if cell.kind in _OWN}
-    following = {cell.after: cell for cell in unplaced.values()}
+    successors = {cell.after: cell for cell in unplaced.values()}
     placed: dict[str | None, list[Work]] = defaultdict(list)
 
     def place(block: str | None, cell: Work | None) -> None:
         while cell and unplaced.pop(cell.key, None):
             placed[block].append(cell)
-            cell = following.get(cell.key)
+            cell = successors.get(cell.key)
 
     for block in lesson.content.blocks:
-        place(block.id, following.get(block.id))
+        place(block.id, successors.get(block.id))
     for cell in sorted(unplaced.values(), key=lambda cell: cell.after in unplaced):
         place(None, cell)
     return placed

@@ -7,21 +7,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import N_, Refusal, TooLarge
-from . import limits
-from .draft import Draft
-from .folder import is_lesson, list_files, matches_within, unreadable
-from .lesson import finish
-from .limits import Unreadable
-from .lineage import trace
-from .links import Links, lesson_path
-from .markdown_file import read_markdown
-from .model import Course, Lesson, Problem
-from .notebook_file import read_notebook
-from .private import each_once, find_private, withheld
-from .settings import Settings, is_near_miss, is_settings, read_settings, restricts
-from .text import decode
-from .twins import TWIN, find_twins
+from labrun_orchestrator.errors import N_, Refusal, TooLarge
+from labrun_orchestrator.lessons import limits
+from labrun_orchestrator.lessons.folder import list_files, matches_within, unreadable
+from labrun_orchestrator.lessons.formats import FORMATS, is_lesson
+from labrun_orchestrator.lessons.limits import Unreadable
+from labrun_orchestrator.lessons.model import Course, Lesson, Problem
+from labrun_orchestrator.lessons.privacy.paths import each_once, find_private, withheld
+from labrun_orchestrator.lessons.privacy.twins import TWIN, find_twins
+from labrun_orchestrator.lessons.reading.draft import Draft
+from labrun_orchestrator.lessons.reading.finish import finish
+from labrun_orchestrator.lessons.rendering.links import Links, lesson_path
+from labrun_orchestrator.lessons.settings import (
+    Settings,
+    is_near_miss,
+    is_settings,
+    read_settings,
+    restricts,
+)
+from labrun_orchestrator.lessons.text import decode
+from labrun_orchestrator.lessons.versions.lineage import trace
 
 REQUIREMENTS = "requirements.txt"
 
@@ -69,8 +74,8 @@ def read_course(
     listed = list_files(root, settings.exclude, course.problems)
     listed.pop(settings_file, None)
     if not any(map(is_lesson, listed)):
-        message = N_("%(folder)s holds no lessons: no .md or .ipynb files.")
-        raise Refusal("not_a_course", message, folder=name)
+        message = N_("%(folder)s holds no lessons: no %(endings)s files.")
+        raise Refusal("not_a_course", message, folder=name, endings=" / ".join(FORMATS))
     private = _private(root, listed, settings)
     course.problems += each_once(private.values())
     files = {file: path for file, path in listed.items() if file not in private}
@@ -162,10 +167,8 @@ def _read_drafts(course: Course, sources: dict[str, Path]) -> dict[str, Draft]:
             continue
         tried.add(path)
         with _as_problem(course, file):
-            if file.lower().endswith(".ipynb"):
-                draft = read_notebook(file, _read_text(source, limits.NOTEBOOK_BYTES))
-            else:
-                draft = read_markdown(file, _read_text(source, limits.TEXT_BYTES))
+            read, most_bytes = FORMATS[posixpath.splitext(file)[1].lower()]
+            draft = read(file, _read_text(source, most_bytes))
             draft.title = draft.title or posixpath.basename(path)
             first = drafts.setdefault(path, draft)
             if first is not draft and not draft.settings.keys() & {"jupytext", "jupyter"}:
@@ -184,9 +187,7 @@ def _read_text(path: Path, limit: int) -> str:
 
 def _may_be_source(file: str, sources: dict[str, Path]) -> bool:
     path = lesson_path(file)
-    return (
-        path in sources or f"{path}.md" in sources or f"{path}.ipynb" in sources or is_lesson(file)
-    )
+    return is_lesson(file) or any(path + ending in sources for ending in ("", *FORMATS))
 
 
 def _refuse_above(max_bytes: int, paths: list[Path]) -> None:

@@ -6,22 +6,14 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from ..errors import N_, TooLarge
-from . import limits
-from .model import Problem
-from .text import storable
+from labrun_orchestrator.errors import N_, TooLarge
+from labrun_orchestrator.lessons import limits
+from labrun_orchestrator.lessons.model import Problem
+from labrun_orchestrator.lessons.text import storable
 
 _LITTER = {"__pycache__", "__MACOSX", "node_modules", "_build", "Thumbs.db", "desktop.ini"}
-_PAPERWORK = re.compile(r"licen[cs]e|copying|contributing|code.of.conduct|changelog|citation", re.I)
-
-
-def is_lesson(path: str) -> bool:
-    file = PurePosixPath(path)
-    if file.suffix.lower() == ".md":
-        return not (file.stem.isupper() and _PAPERWORK.match(file.stem))
-    return file.suffix.lower() == ".ipynb"
 
 
 def natural_order(path: str) -> list[tuple[list[str | int], str]]:

@@ -1,6 +1,6 @@
 """How much the reader takes, and the errors for a file that it cannot take."""
 
-from .model import Problem
+from labrun_orchestrator.lessons.model import Problem
 
 FILES = 10_000
 NOTEBOOK_BYTES = 50_000_000

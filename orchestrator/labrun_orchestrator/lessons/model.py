@@ -4,6 +4,7 @@ A `Lesson` holds the author's answers (`Block.solution`, `Block.check`, `Blank.e
 never goes to a learner as a whole. Its `Html` parts hold none.
 """
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -56,6 +57,8 @@ class Block(BaseModel):
 
 
 class Blank(BaseModel):
+    """A table cell that the learner fills in."""
+
     id: str
     expected: str | None
     place: str = ""
@@ -64,6 +67,8 @@ class Blank(BaseModel):
 
 
 class Heading(BaseModel):
+    """An entry in a lesson's table of contents."""
+
     level: int
     text: str
     anchor: str
@@ -84,6 +89,8 @@ class Slot(BaseModel):
 
 
 class Lesson(BaseModel):
+    """A lesson as it is stored, with its answers."""
+
     path: str
     """The file's path in the course, without its ending."""
     file: str
@@ -104,11 +111,17 @@ class Lesson(BaseModel):
     withheld: bool = False
     """Found to be private after it was stored. It is kept for its ids alone."""
 
+    @functools.cached_property
+    def blocks_by_id(self) -> dict[str, Block]:
+        return {block.id: block for block in self.blocks}
+
     def block(self, block_id: str | None) -> Block | None:
-        return next((block for block in self.blocks if block.id == block_id), None)
+        return self.blocks_by_id.get(block_id or "")
 
 
 class Problem(BaseModel):
+    """A finding about one of a course's files."""
+
     severity: Literal["error", "warning", "withheld"]
     """What is `withheld` is no fault: it is private, and learners do not receive it."""
     file: str
@@ -122,6 +135,8 @@ class Problem(BaseModel):
 
 @dataclass
 class Course:
+    """A course as it was read from its folder."""
+
     name: str
     title: str
     language: str | None

@@ -5,9 +5,9 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
-from .limits import Unreadable
-from .model import Visibility
-from .text import ascii_in, load_yaml, storable, string_at
+from labrun_orchestrator.lessons.limits import Unreadable
+from labrun_orchestrator.lessons.model import Visibility
+from labrun_orchestrator.lessons.text import ascii_in, load_yaml, storable, string_at
 
 _KEYS = ("title", "language", "lang", "exclude", "include", "visibility", "workdir")
 _RESTRICTING = ("exclude", "visibility")
@@ -21,6 +21,8 @@ _NEAR_MISS = re.compile(
 
 @dataclass
 class Settings:
+    """What a course.yaml says."""
+
     title: str = ""
     language: str | None = None
     exclude: list[str] = field(default_factory=list)

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from .limits import Unreadable
+from labrun_orchestrator.lessons.limits import Unreadable
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # It must begin with a key or a comment: a lesson may also begin with a rule.

@@ -27,6 +27,8 @@ log = structlog.get_logger()
 
 
 class Outbox:
+    """The queue of unsent mail."""
+
     def __init__(self, settings: Settings, database: Database) -> None:
         self.configured = settings.smtp_url is not None
         self._settings = settings

@@ -11,14 +11,16 @@ from urllib.parse import urlsplit
 
 import idna
 
-from labrun_orchestrator.mail.server import SmtpServer
 from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.smtp_url import SmtpServer
 from labrun_orchestrator.storage.tables import OutgoingMail
 
 _TIMEOUT = 30
 
 
 class NotDelivered(Exception):
+    """A failed attempt to send a mail."""
+
     def __init__(self, cause: str, *, permanent: bool = False) -> None:
         super().__init__(cause)
         self.permanent = permanent

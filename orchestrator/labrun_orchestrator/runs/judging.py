@@ -1,15 +1,15 @@
 """Whether a run counts as its block's pass."""
 
 import builtins
-import functools
 import itertools
 import re
 from typing import Literal
 
-from labrun_orchestrator.courses.catalogue import StoredCourse, StoredLesson
-from labrun_orchestrator.learning import names
+from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.lessons.model import Block
+from labrun_orchestrator.runs import python_names
 from labrun_orchestrator.runs.trouble import MISSING_MODULE, MISSING_NAME, home_path, missing_file
+from labrun_orchestrator.states import RunStatus
 from labrun_orchestrator.storage.tables import Run
 
 Judgement = Literal["passed", "failed_as_meant", "unfinished", "not_passed"]
@@ -19,20 +19,15 @@ _PLACEHOLDER = re.compile(r"^[ \t]*+([\w, ]++)=[ \t]*(?:\.\.\.|_{3,})[ \t]*(?:#.
 
 
 def judge(run: Run, lesson: StoredLesson | None) -> Judgement:
-    block = _blocks_of(lesson.course, lesson.id).get(run.block or "") if lesson else None
-    if run.status == "succeeded":
+    block = lesson.content.block(run.block) if lesson else None
+    if run.status == RunStatus.SUCCEEDED:
         if run.verdict:
             return "passed" if run.verdict == "passed" else "not_passed"
         return "unfinished" if block and _is_unfinished(block, run.source) else "passed"
-    if run.status != "failed" or run.reason or not (lesson and block and block.raises):
+    if run.status != RunStatus.FAILED or run.reason or not (lesson and block and block.raises):
         return "not_passed"
     is_meant = not _is_unfinished(block, run.source) and _is_meant(run, block, lesson)
     return "failed_as_meant" if is_meant else "not_passed"
-
-
-@functools.lru_cache(maxsize=64)
-def _blocks_of(course: StoredCourse, lesson_id: str) -> dict[str, Block]:
-    return {block.id: block for block in course.lessons[lesson_id].blocks}
 
 
 def _is_unfinished(block: Block, source: str) -> bool:
@@ -48,7 +43,7 @@ def _lines(source: str) -> list[str]:
 
 
 def _is_kind_of(name: str, meant: str) -> bool:
-    """An old notebook has saved `IOError` where today's Python raises `FileNotFoundError`."""
+    """Compares errors by class, since an old notebook says `IOError` for `FileNotFoundError`."""
     raised, saved = (getattr(builtins, each, None) for each in (name, meant))
     if isinstance(raised, type) and isinstance(saved, type):
         return issubclass(raised, saved)
@@ -72,7 +67,7 @@ def _is_meant(run: Run, block: Block, lesson: StoredLesson) -> bool:
         return False
     if name := MISSING_NAME.match(error):
         above = itertools.takewhile(lambda each: each is not block, lesson.content.blocks)
-        return not any(name[1] in names.defined(each.solved_source) for each in above)
+        return not any(name[1] in python_names.defined(each.solved_source) for each in above)
     if file := missing_file(error):
         return home_path(lesson.workdir, file) not in lesson.course.files
     if module := MISSING_MODULE.match(error):

@@ -1,20 +1,26 @@
 """The worker's side of the runs table. A run is claimed once, and ended once."""
 
 import time
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from labrun_lab.eventlog import Event
+from attrs import frozen
+from labrun_lab.protocol.errors import Code
+from labrun_lab.protocol.eventlog import Event
+from labrun_lab.protocol.messages import RunResult
 from sqlalchemy import bindparam, case, delete, func, select, update
 from sqlalchemy.orm import Session, aliased
 
+from labrun_orchestrator import transitions
 from labrun_orchestrator.bus import Bus
 from labrun_orchestrator.courses.catalogue import StoredLesson
+from labrun_orchestrator.labs.reasons import LAB_REASONS
+from labrun_orchestrator.lessons.model import Block
 from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.runs.judging import PASSES, judge
-from labrun_orchestrator.runs.runs import OPEN
 from labrun_orchestrator.runs.trouble import trouble
 from labrun_orchestrator.settings import MB, Settings
+from labrun_orchestrator.states import UNFINISHED, LabState, RunStatus
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Lab, Progress, Run
 
@@ -30,26 +36,29 @@ IS_LATEST = select(Progress.run_id).where(Progress.run_id == Run.id).exists()
 
 _FIRST_IN_LINE = (
     select(func.min((_other := aliased(Run)).number))
-    .where(_other.status.in_(OPEN), _other.lab_id == bindparam("lab"))
+    .where(_other.status.in_(UNFINISHED), _other.lab_id == bindparam("lab"))
     .group_by(_other.lesson, _other.kind)
 )
 _STILL_WANTED = select(Lab.id).filter_by(
     id=bindparam("lab"), launch_id=bindparam("launch"), state="running"
 )
 _CLAIM = (
-    update(Run)
-    .where(Run.number.in_(_FIRST_IN_LINE), Run.status.in_(OPEN), _STILL_WANTED.exists())
-    .values(status="running", launch_id=bindparam("launch"))
+    transitions.START_RUN.where(Run.number.in_(_FIRST_IN_LINE), _STILL_WANTED.exists())
+    .values(launch_id=bindparam("launch"))
     .values(started_at=func.coalesce(Run.started_at, bindparam("now")))
     .returning(*Run.__table__.columns)
 )
-_END = update(Run).where(Run.id == bindparam("run"), Run.status == "running").returning(Run.lesson)
-_WAITING = select(Run.id).where(Run.status == "queued", Run.lab_id == bindparam("lab")).limit(1)
+_END = transitions.END_RUN.where(Run.id == bindparam("run")).returning(Run.lesson)
+_WAITING = (
+    select(Run.id).where(Run.status == RunStatus.QUEUED, Run.lab_id == bindparam("lab")).limit(1)
+)
 
 
 @dataclass(frozen=True)
 class Ending:
-    status: str
+    """How a run has ended, by the names of the runs table's columns."""
+
+    status: RunStatus
     exit_code: int | None = None
     reason: str | None = None
     kernel: str | None = None
@@ -58,12 +67,33 @@ class Ending:
     folder: str | None = None
     shadowing: str | None = None
 
+    @classmethod
+    def of(cls, result: RunResult, block: Block | None, out_of_time: bool) -> Self:
+        """Takes an agent's result, as far as an agent is believed."""
+        reason = result.reason if result.reason in (None, *LAB_REASONS) else Code.LAB_FAILED
+        status = RunStatus(result.status)
+        if out_of_time and status == RunStatus.STOPPED:
+            status, reason = RunStatus.INTERRUPTED, "time_limit"
+        ending = cls(status, result.exit_code, reason, result.kernel)
+        ending = replace(ending, folder=result.clues.folder, shadowing=result.clues.shadowing)
+        if check := result.check:
+            return replace(ending, verdict=check.verdict, hint=check.hint.replace("\0", ""))
+        lacks_verdict = status == RunStatus.SUCCEEDED and block and block.check
+        return replace(ending, verdict="not_run") if lacks_verdict else ending
 
+    def as_run(self, block: str | None, source: str, events: list[Event]) -> Run:
+        """Gives a run that is not stored, for judging."""
+        error = transcript.error_line(events) if self.status == RunStatus.FAILED else None
+        return Run(block=block, source=source, error=error, **vars(self))
+
+
+@frozen
 class Ledger:
-    def __init__(self, settings: Settings, database: Database, bus: Bus) -> None:
-        self._settings = settings
-        self._database = database
-        self._bus = bus
+    """The record of runs as they start and end, and of the progress that they make."""
+
+    _settings: Settings
+    _database: Database
+    _bus: Bus
 
     def claim(self, lab_id: str, launch_id: str) -> list[Run]:
         """Starts the first run in line for each shell and kernel, and gives all that are running.
@@ -74,25 +104,35 @@ class Ledger:
         with self._database.one_statement() as connection:
             return [Run(**row) for row in connection.execute(_CLAIM, wanted).mappings()]
 
+    def open_runs(self, host_id: str) -> list[tuple[str, str, bool]]:
+        """Gives those in a host's running labs, each as its id, its lab and `stop_wanted`."""
+        query = select(Run.id, Run.lab_id, Run.stop_wanted).join(Lab, Lab.id == Run.lab_id)
+        query = query.where(Run.status.in_(UNFINISHED), Lab.host_id == host_id)
+        with self._database.read() as session:
+            return list(session.execute(query.where(Lab.state == LabState.RUNNING)))
+
     def announce(self, run: Run) -> None:
         self._bus.wake(run.account_id, "run", run.id)
 
-    def restart_clock(self, run: Run) -> None:
-        self._database.change(update(Run).filter_by(id=run.id).values(started_at=run.started_at))
+    def record_wait(self, run: Run) -> None:
+        """Stores what a run waits for, if anything, and when its clock began."""
+        this = update(Run).filter_by(id=run.id, status=RunStatus.RUNNING)
+        self._database.change(this.values(waiting_for=run.waiting_for, started_at=run.started_at))
+        self._bus.wake(run.account_id, "lab")
 
     def save_so_far(self, run: Run, events: list[Event]) -> None:
-        unfinished = update(Run).filter_by(id=run.id, status="running")
+        unfinished = update(Run).filter_by(id=run.id, status=RunStatus.RUNNING)
         packed = transcript.pack(events)
         self._database.change(unfinished.values(events=packed, size=len(packed) + len(run.source)))
 
     def end(
         self, run: Run, ending: Ending, events: list[Event], lesson: StoredLesson | None
     ) -> bool:
-        """Says whether other runs wait in this lab."""
+        """Stores a run's result, and says whether other runs wait in its lab."""
         packed = transcript.pack(events)
-        error = transcript.error_line(events) if ending.status == "failed" else None
-        result = vars(ending) | {"error": error, "events": packed, "ended_at": time.time()}
-        result |= {"run": run.id, "size": len(packed) + len(run.source)}
+        ended = ending.as_run(run.block, run.source, events)
+        result = vars(ending) | {"error": ended.error, "events": packed, "ended_at": time.time()}
+        result |= {"run": run.id, "waiting_for": None, "size": len(packed) + len(run.source)}
         if run.block is None:
             with self._database.one_statement() as connection:
                 connection.execute(_END, result).close()
@@ -100,7 +140,6 @@ class Ledger:
             with self._database.write() as session:
                 if lesson_id := session.connection().scalar(_END, result):
                     run.lesson = lesson_id  # It may have been renamed meanwhile.
-                    ended = Run(block=run.block, source=run.source, error=error, **vars(ending))
                     self._record_progress(session, run, ended, judge(ended, lesson) in PASSES)
         self.announce(run)
         if len(packed) + len(run.source) > _LARGE:
@@ -129,7 +168,7 @@ class Ledger:
 
     def _record_progress(self, session: Session, run: Run, ended: Run, passed: bool) -> None:
         error = ended.error
-        if ended.status == "failed" and error is None:
+        if ended.status == RunStatus.FAILED and error is None:
             error = f"exit {ended.exit_code}"
         problem = None if passed else trouble(ended.reason, error, ended.verdict, ended.hint)
         now = time.time()
@@ -141,7 +180,7 @@ class Ledger:
             latest["stuck_since"] = func.coalesce(Progress.stuck_since, now)
         elif not passed:  # It has solved nothing.
             latest |= {"trouble": Progress.trouble, "stuck_since": Progress.stuck_since}
-        was_cut_short = ended.status == "stopped" or ended.verdict == "not_run"
+        was_cut_short = ended.status == RunStatus.STOPPED or ended.verdict == "not_run"
         if was_cut_short or ended.reason in _NOT_THE_CODES_DOING:
             # It says nothing about the code, so an earlier pass stands.
             latest["passed"] = Progress.passed

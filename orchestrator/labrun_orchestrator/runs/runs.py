@@ -1,33 +1,33 @@
 """Asking for runs, and reading them."""
 
-import time
 from typing import Any
 
 import structlog
-from sqlalchemy import Select, bindparam, case, func, select, update
+from attrs import frozen
+from sqlalchemy import Select, bindparam, case, func, select
 from sqlalchemy.orm import defer
 from sqlalchemy.orm.attributes import set_committed_value
 
-from labrun_orchestrator import throttle
+from labrun_orchestrator import throttle, transitions
 from labrun_orchestrator.bus import Bus
 from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.errors import N_, NotFound, TooLarge, TooMany
 from labrun_orchestrator.labs.labs import Labs
 from labrun_orchestrator.lessons.model import Kind
+from labrun_orchestrator.states import UNFINISHED
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Lab, Progress, Run, Work
 
 MAX_SOURCE = 100_000
 MAX_WAITING = 50
 MAX_HISTORY = 20
-OPEN = ("queued", "running")
 _SMALL = 4096
 
-_WAITING = select(func.count()).where(Run.status.in_(OPEN), Run.lab_id == bindparam("lab_id"))
+_WAITING = select(func.count()).where(Run.status.in_(UNFINISHED), Run.lab_id == bindparam("lab_id"))
 _IS_OWN = (Run.id == bindparam("id"), Run.account_id == bindparam("account_id"))
 _OWN = select(Run).where(*_IS_OWN)
-_GLANCE = select(Run, case((Run.size < _SMALL, Run.events))).options(defer(Run.events))
-_OWN_GLANCE = _GLANCE.where(*_IS_OWN)
+_SUMMARY = select(Run, case((Run.size < _SMALL, Run.events))).options(defer(Run.events))
+_OWN_SUMMARY = _SUMMARY.where(*_IS_OWN)
 
 log = structlog.get_logger()
 
@@ -39,19 +39,19 @@ def refuse_oversized(source: str) -> None:
         )
 
 
-def is_whole(run: Run) -> bool:
-    """Whether a run from `Runs.glance` has its events."""
+def has_events(run: Run) -> bool:
+    """Whether a run from `Runs.summary` has its events."""
     return run.size < _SMALL
 
 
+@frozen
 class Runs:
-    def __init__(
-        self, database: Database, bus: Bus, labs: Labs, limiter: throttle.Throttle
-    ) -> None:
-        self._database = database
-        self._bus = bus
-        self._labs = labs
-        self._throttle = limiter
+    """Learners' runs, as web asks for them and reads them."""
+
+    _database: Database
+    _bus: Bus
+    _labs: Labs
+    _throttle: throttle.Throttle
 
     def submit(
         self,
@@ -100,35 +100,34 @@ class Runs:
             raise NotFound
         return run
 
-    def glance(self, account_id: str, run_id: str) -> Run:
-        """As `get`, but the events are left out where they are large."""
-        if found := self._glances(_OWN_GLANCE, id=run_id, account_id=account_id):
+    def summary(self, account_id: str, run_id: str) -> Run:
+        """Gives a run as `get` does, but without its events where they are large."""
+        if found := self._summaries(_OWN_SUMMARY, id=run_id, account_id=account_id):
             return found[0]
         raise NotFound
 
     def stop(self, account_id: str, run_id: str) -> Run:
-        run = self.glance(account_id, run_id)
-        this = update(Run).filter_by(id=run.id)
+        run = self.summary(account_id, run_id)
         with self._database.write() as session:
-            never_began = this.filter_by(status="queued")
-            session.execute(never_began.values(status="stopped", ended_at=time.time()))
-            session.execute(this.filter_by(status="running").values(stop_wanted=True))
+            transitions.stop_run(session, run.id)
             host_id = session.scalar(select(Lab.host_id).filter_by(id=run.lab_id))
         self._bus.send(host_id, "dispatch", run.lab_id)
         self._bus.wake(account_id, "run", run.id)
-        return self.glance(account_id, run_id)
+        return self.summary(account_id, run_id)
 
     def open_in(self, account_id: str, lesson_id: str) -> list[Run]:
         lab = select(Lab.id).filter_by(account_id=account_id).scalar_subquery()
-        query = _GLANCE.where(Run.status.in_(OPEN), Run.lab_id == lab, Run.lesson == lesson_id)
-        return self._glances(query.order_by(Run.number))
+        query = _SUMMARY.where(
+            Run.status.in_(UNFINISHED), Run.lab_id == lab, Run.lesson == lesson_id
+        )
+        return self._summaries(query.order_by(Run.number))
 
     def latest_in(self, account_id: str, lesson_id: str, *, whole: bool = True) -> list[Run]:
-        """Each block's last finished run, oldest first. Unless `whole`, as `glance` gives them."""
+        """Each block's last finished run, oldest first. Unless `whole`, as `summary` gives them."""
         its = (Progress.account_id == account_id, Progress.lesson == lesson_id)
         latest = Run.id.in_(select(Progress.run_id).where(*its))
         if not whole:
-            return self._glances(_GLANCE.where(latest).order_by(Run.number))
+            return self._summaries(_SUMMARY.where(latest).order_by(Run.number))
         with self._database.read() as session:
             return list(session.scalars(select(Run).where(latest).order_by(Run.number)))
 
@@ -144,7 +143,7 @@ class Runs:
         with self._database.read() as session:
             return list(session.scalars(query.limit(MAX_HISTORY)))
 
-    def _glances(self, query: Select[Run, Any], **values: str) -> list[Run]:
+    def _summaries(self, query: Select[Run, Any], **values: str) -> list[Run]:
         with self._database.read() as session:
             rows = session.execute(query, values).all()
         for run, events in rows:

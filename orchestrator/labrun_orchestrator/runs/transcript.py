@@ -4,7 +4,7 @@ import re
 import zlib
 from typing import Any
 
-from labrun_lab.eventlog import ESCAPE, Event, is_json
+from labrun_lab.protocol.eventlog import ESCAPE, Event, is_json
 from pydantic_core import from_json, to_json
 
 _OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)

@@ -1,21 +1,24 @@
 """The contents of courses' files, stored once each, and read a few parts at a time."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 
+from attrs import frozen
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from labrun_orchestrator.storage.database import Database
-from labrun_orchestrator.storage.tables import Blob, BlobPart
+from labrun_orchestrator.storage.tables import Blob, BlobPart, VersionFile
 
 PART = 256 * 1024
 _PARTS_AT_ONCE = 4
 
 
+@frozen
 class Blobs:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    """The store of files' contents, by SHA-256."""
+
+    _database: Database
 
     def store(self, session: Session, sha256: str, content: bytes) -> None:
         # The lock keeps the sweep of unused blobs off one that is about to be used again.
@@ -32,21 +35,25 @@ class Blobs:
         for first in itertools.count(start // PART, _PARTS_AT_ONCE):
             if first * PART >= end:
                 return
-            for position, part in enumerate(self.parts(sha256, first), first):
+            for position, part in enumerate(self._parts(sha256, first), first):
                 if position * PART < end:
                     yield part[max(0, start - position * PART) : end - position * PART]
 
-    def parts(self, sha256: str, first: int) -> list[bytes]:
-        """The next few, from position `first`. Raises LookupError if there is none."""
+    def piece(self, file: VersionFile, start: int, size: int) -> bytes:
+        return b"".join(self.read(file.sha256, start, min(start + size, file.size)))
+
+    def read_small(self, files: Iterable[VersionFile]) -> dict[str, bytes]:
+        """Gives the contents of those that have one part, by SHA-256, in one query."""
+        digests = {file.sha256 for file in files if file.size <= PART}
+        query = select(BlobPart.sha256, BlobPart.content).where(BlobPart.sha256.in_(digests))
+        with self._database.read() as session:
+            return dict(session.execute(query).all())
+
+    def _parts(self, sha256: str, first: int) -> list[bytes]:
+        """Gives the next few, from position `first`. Raises LookupError if there is none."""
         query = select(BlobPart.content).filter_by(sha256=sha256).where(BlobPart.position >= first)
         with self._database.read() as session:
             found = session.scalars(query.order_by(BlobPart.position).limit(_PARTS_AT_ONCE)).all()
         if not found:
             raise LookupError(f"blob {sha256} has no part {first}")
         return list(found)
-
-    def first_parts(self, digests: Collection[str]) -> dict[str, bytes]:
-        """By SHA-256. For a file no larger than `PART`, that is all of it."""
-        query = select(BlobPart.sha256, BlobPart.content).filter_by(position=0)
-        with self._database.read() as session:
-            return dict(session.execute(query.where(BlobPart.sha256.in_(digests))).all())

@@ -26,6 +26,8 @@ _POOL: dict[str, Any] = {
 
 
 class Database:
+    """The connection pools, and the kinds of transaction on them."""
+
     def __init__(self, url: URL) -> None:
         self.is_sqlite = url.drivername == "sqlite"
         self._one_writer: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
@@ -123,8 +125,8 @@ class Database:
 
 
 def _postgresql(url: URL, **options: Any) -> Engine:
-    patience = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
-    engine = create_engine(url, connect_args=patience, **_POOL, **options)
+    timeouts = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
+    engine = create_engine(url, connect_args=timeouts, **_POOL, **options)
     event.listen(engine, "checkout", _refuse_if_closed)
     return engine
 

@@ -34,7 +34,7 @@ def refuse_unknown(found: str | None, holder: str) -> None:
         )
 
 
-def take_turn(connection: Connection) -> None:
+def lock_for_migration(connection: Connection) -> None:
     """Waits for other migrations, and refuses a schema that this release does not know."""
     if connection.dialect.name == "postgresql":  # SQLite's write transaction is a lock already.
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
@@ -48,7 +48,7 @@ def upgrade(connection: Connection, to: str = "head") -> None:
 def migrate(database: Database) -> None:
     """For a scratch database. An installation's goes through `upgrades`, which keeps a copy."""
     with database.altering() as connection:
-        take_turn(connection)
+        lock_for_migration(connection)
         upgrade(connection)
 
 

@@ -2,10 +2,24 @@
 
 import secrets
 import time
+from enum import StrEnum, auto
 from typing import Annotated, Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from labrun_orchestrator.states import LabState, RunStatus, WaitReason
 
 
 def new_id() -> str:
@@ -14,6 +28,27 @@ def new_id() -> str:
 
 def _belongs_to(column: str, **options: Any) -> Any:
     return mapped_column(ForeignKey(column, ondelete="CASCADE"), **options)
+
+
+class _EnumText(TypeDecorator[StrEnum]):
+    """A text column that holds an enum's values, so that a new one needs no migration."""
+
+    impl, cache_ok = Text, True
+
+    def __init__(self, kind: type[StrEnum]) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
+        return None if value is None else self.kind(value)
+
+
+class Role(StrEnum):
+    """What an account is. `permissions` says what each may do."""
+
+    LEARNER = auto()
+    TEACHER = auto()
+    ADMIN = auto()
 
 
 Id = Annotated[str, mapped_column(primary_key=True, default=new_id)]
@@ -26,6 +61,8 @@ Flag = Annotated[bool, mapped_column(default=False)]
 
 
 class Table(DeclarativeBase):
+    """The base of all tables."""
+
     metadata = MetaData(
         naming_convention={
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
@@ -34,11 +71,12 @@ class Table(DeclarativeBase):
             "pk": "pk_%(table_name)s",
         }
     )
-    type_annotation_map: ClassVar = {
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
         str: Text,
         float: Double,
         dict[str, Any]: JSON,
         list[Any]: JSON,
+        **{kind: _EnumText(kind) for kind in (Role, LabState, RunStatus, WaitReason)},
     }
 
 
@@ -51,15 +89,17 @@ class Option(Table):
 
 
 class Account(Table):
+    """A person who can sign in."""
+
     __tablename__ = "accounts"
     id: Mapped[Id]
     email: Mapped[str] = mapped_column(unique=True)
     password_hash: Mapped[str | None]
-    role: Mapped[str] = mapped_column(default="learner")  # or teacher, admin
+    role: Mapped[Role] = mapped_column(default=Role.LEARNER)
     disabled: Mapped[Flag]
     confirmed: Mapped[Flag]  # A link sent to the address has been followed.
     known_address: Mapped[str | None]  # A hash of where it last signed in from.
-    expires_at: Mapped[float | None]  # Set for the stand-ins of a check or a rehearsal.
+    expires_at: Mapped[float | None]  # Set for the simulated learners of a rehearsal.
     created_at: Mapped[Now]
     seen_at: Mapped[Now] = mapped_column(index=True)
     limits: Mapped[dict[str, Any]] = mapped_column(default=dict)
@@ -87,6 +127,8 @@ class Token(Table):
 
 
 class Host(Table):
+    """A machine that runs labs, as its worker last reported it."""
+
     __tablename__ = "hosts"
     id: Mapped[Key]
     name: Mapped[str]
@@ -100,6 +142,8 @@ class Host(Table):
 
 
 class Home(Table):
+    """A learner's files on a host: in use, or set aside by a reset."""
+
     __tablename__ = "homes"
     id: Mapped[Id]
     host_id: Mapped[str | None] = mapped_column(ForeignKey("hosts.id"), index=True)
@@ -121,8 +165,8 @@ class Lab(Table):
     account_id: Mapped[str | None] = _belongs_to("accounts.id", unique=True)
     host_id: Mapped[str | None] = mapped_column(ForeignKey("hosts.id"))
     home_id: Mapped[str] = mapped_column(ForeignKey("homes.id"), index=True)
-    state: Mapped[str] = mapped_column(default="stopped")
-    reason: Mapped[str | None]
+    state: Mapped[LabState] = mapped_column(default=LabState.STOPPED)
+    reason: Mapped[str | None]  # Why it has stopped, or why it is still queued.
     start_again: Mapped[Flag]
     warm_for: Mapped[str | None]
     launch_id: Mapped[str | None]
@@ -147,6 +191,8 @@ class LabEvent(Table):
 
 
 class Run(Table):
+    """One execution of a command or a cell, with its output."""
+
     __tablename__ = "runs"
     __table_args__ = (
         Index(None, "status", "lab_id"),
@@ -163,7 +209,8 @@ class Run(Table):
     kind: Mapped[str]
     source: Mapped[str]
     language: Mapped[str]
-    status: Mapped[str] = mapped_column(default="queued")
+    status: Mapped[RunStatus] = mapped_column(default=RunStatus.QUEUED)
+    waiting_for: Mapped[WaitReason | None]
     stop_wanted: Mapped[Flag]
     exit_code: Mapped[int | None]
     reason: Mapped[str | None]
@@ -210,12 +257,16 @@ class Work(Table):
 
 
 class Course(Table):
+    """A course's name, and its published version."""
+
     __tablename__ = "courses"
     name: Mapped[Key]
     version_id: Mapped[str | None]  # The published one.
 
 
 class Version(Table):
+    """A course as it was at one time. Its content never changes."""
+
     __tablename__ = "versions"
     id: Mapped[Id]
     course: Mapped[str] = _belongs_to("courses.name", index=True)
@@ -227,18 +278,34 @@ class Version(Table):
     problems: Mapped[list[Any]]
     check_state: Mapped[str | None]  # wanted, running, done
     check_seen_at: Mapped[float | None]
+    check_position: Mapped[str | None]  # The file and line that it has reached.
     findings: Mapped[list[Any]] = mapped_column(default=list)  # The problems that running found.
     created_at: Mapped[Now]
 
 
 class VersionLesson(Table):
+    """One lesson of a version."""
+
     __tablename__ = "lessons"
     version_id: Mapped[str] = _belongs_to("versions.id", primary_key=True)
     position: Mapped[int] = mapped_column(primary_key=True)
     document: Mapped[str]  # A `lessons.model.Lesson` as JSON.
 
 
+class LessonMemory(Table):
+    """The memory that a lesson took in a throwaway lab, in bytes."""
+
+    __tablename__ = "lesson_memory"
+    version_id: Mapped[str] = _belongs_to("versions.id", primary_key=True)
+    lesson: Mapped[Key]
+    kernel_bytes: Mapped[int] = mapped_column(BigInteger)
+    background_bytes: Mapped[int] = mapped_column(BigInteger)
+    peak_bytes: Mapped[int] = mapped_column(BigInteger)
+
+
 class Blob(Table):
+    """A file's content, which versions share."""
+
     __tablename__ = "blobs"
     sha256: Mapped[Key]
 
@@ -253,6 +320,8 @@ class BlobPart(Table):
 
 
 class VersionFile(Table):
+    """One file of a version."""
+
     __tablename__ = "files"
     version_id: Mapped[str] = _belongs_to("versions.id", primary_key=True)
     role: Mapped[Key]  # data, asset
@@ -263,6 +332,8 @@ class VersionFile(Table):
 
 
 class PackageBuild(Table):
+    """The state of a course's packages on one host."""
+
     __tablename__ = "package_builds"
     host_id: Mapped[str] = _belongs_to("hosts.id", primary_key=True)
     digest: Mapped[Key]  # Of the requirements.
@@ -271,6 +342,8 @@ class PackageBuild(Table):
 
 
 class Classroom(Table):
+    """A class: a teacher, a course and a code to join by."""
+
     __tablename__ = "classes"
     id: Mapped[Id]
     teacher_id: Mapped[str] = _belongs_to("accounts.id", index=True)
@@ -282,6 +355,8 @@ class Classroom(Table):
 
 
 class Member(Table):
+    """A learner in a class."""
+
     __tablename__ = "members"
     class_id: Mapped[str] = _belongs_to("classes.id", primary_key=True)
     account_id: Mapped[str] = _belongs_to("accounts.id", primary_key=True, index=True)
@@ -328,6 +403,8 @@ class OutgoingMail(Table):
 
 
 class AuditEntry(Table):
+    """Something that an administrator did."""
+
     __tablename__ = "audit"
     number: Mapped[Serial]
     at: Mapped[Now]

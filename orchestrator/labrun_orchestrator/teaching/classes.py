@@ -4,13 +4,16 @@ import contextlib
 import secrets
 import time
 
+from attrs import frozen
 from sqlalchemy import delete, func, select, update
 
-from labrun_orchestrator import throttle
+from labrun_orchestrator import permissions, throttle
 from labrun_orchestrator.bus import Bus
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse
 from labrun_orchestrator.errors import N_, Conflict, NotFound, Refusal, TooLarge
 from labrun_orchestrator.labs.labs import Labs
+from labrun_orchestrator.permissions import Permission
+from labrun_orchestrator.states import LabState
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import (
     Account,
@@ -38,29 +41,25 @@ def _new_code() -> str:
     return "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
 
 
+@frozen
 class Classes:
-    def __init__(
-        self,
-        database: Database,
-        bus: Bus,
-        catalogue: Catalogue,
-        labs: Labs,
-        limiter: throttle.Throttle,
-    ) -> None:
-        self._database = database
-        self._bus = bus
-        self._catalogue = catalogue
-        self._labs = labs
-        self._throttle = limiter
+    """Classes, their members, and teachers' notes."""
 
-    def create(self, teacher_id: str, course: str, name: str) -> Classroom:
+    _database: Database
+    _bus: Bus
+    _catalogue: Catalogue
+    _labs: Labs
+    _throttle: throttle.Throttle
+
+    def create(self, teacher: Account, course: str, name: str) -> Classroom:
+        permissions.require(teacher, Permission.TEACH)
         try:
-            self._catalogue.course(course, signed_in=True)
+            self._catalogue.course(course, teacher)
         except NotFound:
             raise NotFound(N_("That course is not published.")) from None
-        if len(self.taught_by(teacher_id)) >= MAX_CLASSES:
+        if len(self.taught_by(teacher.id)) >= MAX_CLASSES:
             raise TooLarge("too_many_classes", N_("You have too many classes. Delete an old one."))
-        classroom = Classroom(teacher_id=teacher_id, course=course, name=name, code=_new_code())
+        classroom = Classroom(teacher_id=teacher.id, course=course, name=name, code=_new_code())
         with self._database.write() as session:
             session.add(classroom)
         return classroom
@@ -72,12 +71,10 @@ class Classes:
         with self._database.read() as session:
             return [(c, n) for c, n in session.execute(query.order_by(Classroom.created_at.desc()))]
 
-    def own(self, teacher_id: str, class_id: str) -> Classroom:
+    def own(self, teacher: Account, class_id: str) -> Classroom:
         with self._database.read() as session:
             classroom = session.get(Classroom, class_id)
-        if classroom is None or classroom.teacher_id != teacher_id:
-            raise NotFound
-        return classroom
+        return permissions.require_teacher_of(teacher, classroom)
 
     def is_published(self, classroom: Classroom) -> bool:
         with self._database.read() as session:
@@ -87,7 +84,7 @@ class Classes:
     def course_of(self, classroom: Classroom) -> StoredCourse:
         """As published. Off the site, the version that the class last ran, or else the newest."""
         with contextlib.suppress(NotFound):
-            return self._catalogue.course(classroom.course, signed_in=True)
+            return self._catalogue.published(classroom.course)
         last_run = (
             select(Progress.run_id)
             .join(Member, Member.account_id == Progress.account_id)
@@ -115,7 +112,7 @@ class Classes:
         self._throttle.count(throttle.CODES_BY_ACCOUNT, account_id)
         query = select(Classroom, Account).join(Account).where(Classroom.code == normal_code(code))
         with self._database.read() as session:
-            found = session.execute(query.where(Account.role != "learner")).first()
+            found = session.execute(query.where(permissions.holders(Permission.TEACH))).first()
         return (found[0], found[1]) if found else None
 
     def join(self, account_id: str, code: str, name: str) -> Classroom:
@@ -158,7 +155,7 @@ class Classes:
     def send_note(
         self, classroom: Classroom, lesson_id: str, block: str, learners: list[str], text: str
     ) -> int:
-        """To those of `learners` who are in the class. It replaces their note at that block."""
+        """Sends a note to those of `learners` who are members, in place of their last one there."""
         self._require_published(classroom)
         if self.course_of(classroom).lesson(lesson_id).content.block(block) is None:
             raise NotFound(N_("This block is no longer in the lesson."))
@@ -181,7 +178,7 @@ class Classes:
             raise NotFound
 
     def warm_at(self, classroom: Classroom, moment: float | None) -> None:
-        """`moment` is when the lesson begins. The labs start a few minutes before it."""
+        """Plans to start the class's labs a few minutes before `moment`, or cancels that."""
         if moment is not None:
             self._require_published(classroom)
             # A form's time has no seconds, so the present minute is not past.
@@ -203,7 +200,7 @@ class Classes:
 
     def ready_labs(self, classroom: Classroom) -> int:
         labs = select(func.count()).join_from(Lab, Member, Member.account_id == Lab.account_id)
-        running = labs.where(Member.class_id == classroom.id, Lab.state == "running")
+        running = labs.where(Member.class_id == classroom.id, Lab.state == LabState.RUNNING)
         with self._database.read() as session:
             return session.execute(running).scalar_one()
 

@@ -2,16 +2,16 @@
 import os
 import sys
 
-from labrun_lab import channels
+from labrun_lab.protocol import channels
 
 _serve = sys.modules[__name__].Runs.serve
 _END = {"type": "end", "status": "succeeded", "exit_code": 0}
 
 
 async def _misbehave(runs, channel, request):
-    if not request.get("source", "").startswith("misbehave"):
+    if not request.source.startswith("misbehave"):
         return await _serve(runs, channel, request)
-    _, how, *others = request["source"].split()
+    _, how, *others = request.source.split()
     os.set_blocking(1, True)
     if how == "garbage":
         os.write(1, b"not a frame\n")
@@ -20,7 +20,7 @@ async def _misbehave(runs, channel, request):
             os.write(1, b"x" * 65536)
     elif how == "endless-message":
         while True:
-            os.write(1, channels.encode(channel.number, channels.PART, bytes(32768)))
+            os.write(1, channels.encode_frame(channel.number, channels.PART, bytes(32768)))
     elif how == "wrong-shape":
         await channel.send_json({"type": "stream", "n": 1, "name": "stdout", "text": [1]})
     elif how == "flood":
@@ -33,7 +33,10 @@ async def _misbehave(runs, channel, request):
         for number in set(range(1, 500)) - set(channel._channels.open):
             forged = {**_END, "id": others[0], "run": others[0]}
             os.write(
-                1, channels.encode(number, channels.LAST, repr(forged).replace("'", '"').encode())
+                1,
+                channels.encode_frame(
+                    number, channels.LAST, repr(forged).replace("'", '"').encode()
+                ),
             )
         await channel.send_json({**_END, "id": others[0], "reason": "host_down"})
     return await channel.receive()

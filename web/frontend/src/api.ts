@@ -1,3 +1,6 @@
+import type { Failure } from "./api_types";
+
+/** An error from the API. */
 export class Refusal extends Error {
   constructor(
     readonly code: string,
@@ -22,7 +25,7 @@ export async function request(method: string, path: string, body?: unknown): Pro
   }).catch(() => Promise.reject(unreachable));
   if (response.ok) return response;
   // What is not JSON comes from a proxy in front of a server that is away.
-  const { code, message } = await response.json().catch(() => Promise.reject(unreachable));
+  const { code, message }: Failure = await response.json().catch(() => Promise.reject(unreachable));
   throw new Refusal(code, message, response.status);
 }
 

@@ -1,14 +1,19 @@
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
-from labrun_orchestrator.accounts.sessions import REMEMBERED
-from labrun_orchestrator.storage.tables import Account
+from fastapi import APIRouter, Depends, Request, Response
+from labrun_orchestrator.accounts.access import Access
+from labrun_orchestrator.accounts.roster import Roster
+from labrun_orchestrator.accounts.sessions import Sessions
+from labrun_orchestrator.accounts.signup import SignUp
+from labrun_orchestrator.storage.tables import Account, Role
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from labrun_web import invitation_cookie
-from labrun_web.rendering import local_path
-from labrun_web.site import Address, Language, Learner, Site, TheCore, TheSite, Visitor
+from labrun_web.injection import Inject
+from labrun_web.language import Language
+from labrun_web.responses.rendering import local_path
+from labrun_web.security.identity import Address, Authentication, Learner, Visitor
 from labrun_web.views import Name, Text
 
 router = APIRouter(tags=["accounts"])
@@ -17,77 +22,104 @@ Password = Annotated[Text, Field(max_length=4096)]
 
 
 class Me(BaseModel):
+    """The caller's account."""
+
     email: str
-    role: str
+    role: Role
 
 
 class Pending(BaseModel):
+    """A request that waits for a link to be followed."""
+
     pending: str = "A link in an e-mail must be followed first."
 
 
 class Credentials(BaseModel):
+    """A sign-in."""
+
     email: Name
     password: Password
     remember: bool = False
 
 
 class NewAccount(Credentials):
+    """A sign-up."""
+
     invitation: Name | None = None
     next: Name = "/"
 
 
 class Link(BaseModel):
+    """The secret from a link."""
+
     token: Name
 
 
 class LinkAndPassword(Link):
+    """The secret from a link, and a password."""
+
     password: Password
 
 
 class FirstAdmin(LinkAndPassword):
+    """The first administrator's sign-up."""
+
     email: Name
 
 
 class Forgotten(BaseModel):
+    """An address whose password is forgotten."""
+
     email: Name
 
 
 class Confirmation(BaseModel):
+    """The caller's password, as proof."""
+
     password: Password
 
 
 class NewPassword(Confirmation):
+    """A change of password."""
+
     new_password: Password
 
 
 class Deletion(Confirmation):
+    """The deletion of the caller's account."""
+
     delete_classes: bool = Field(False, description="Without it, somebody with classes is refused")
 
 
 class NewEmail(Confirmation):
+    """A change of address."""
+
     email: Name
 
 
-async def _sign_in(
-    site: Site, request: Request, response: Response, account: Account, *, remember: bool = False
-) -> Me:
-    token = await run_in_threadpool(site.core.sessions.open, account, remember=remember)
-    site.session_cookie.set(request, response, token, REMEMBERED if remember else None)
-    invitation_cookie.forget(site.core, request, response)
-    return Me(email=account.email, role=account.role)
+async def _signer(auth: Inject[Authentication], request: Request, response: Response) -> Any:
+    async def sign_in(account: Account, remember: bool = False) -> Me:
+        await auth.sign_in(request, response, account, remember)
+        return Me(email=account.email, role=account.role)
+
+    return sign_in
+
+
+SignIn = Annotated[Callable[..., Awaitable[Me]], Depends(_signer)]
 
 
 @router.post("/signup", responses={202: {"model": Pending}})
 async def sign_up(
     new: NewAccount,
-    site: TheSite,
-    request: Request,
+    auth: Inject[Authentication],
+    signup: Inject[SignUp],
+    sign_in: SignIn,
     response: Response,
     address: Address,
     language: Language,
 ) -> Me | Pending:
-    account = await site.hashing(
-        site.core.signup.request,
+    account = await auth.hashing(
+        signup.request,
         new.email,
         new.password,
         address=address,
@@ -98,54 +130,62 @@ async def sign_up(
     if account is None:
         response.status_code = 202
         return Pending()
-    return await _sign_in(site, request, response, account, remember=new.remember)
+    return await sign_in(account, remember=new.remember)
 
 
 @router.post("/signup/confirm")
-async def confirm(link: LinkAndPassword, site: TheSite, request: Request, response: Response) -> Me:
-    account = await site.hashing(site.core.signup.confirm, link.token, link.password)
-    return await _sign_in(site, request, response, account)
+async def confirm(
+    link: LinkAndPassword, auth: Inject[Authentication], signup: Inject[SignUp], sign_in: SignIn
+) -> Me:
+    account = await auth.hashing(signup.confirm, link.token, link.password)
+    return await sign_in(account)
 
 
 @router.post("/setup")
-async def set_up(first: FirstAdmin, site: TheSite, request: Request, response: Response) -> Me:
-    create = site.core.signup.create_admin
-    account = await site.hashing(create, first.email, first.password, setup=first.token)
-    return await _sign_in(site, request, response, account)
+async def set_up(
+    first: FirstAdmin, signup: Inject[SignUp], auth: Inject[Authentication], sign_in: SignIn
+) -> Me:
+    create = signup.create_admin
+    account = await auth.hashing(create, first.email, first.password, setup=first.token)
+    return await sign_in(account)
 
 
 @router.post("/login")
 async def log_in(
-    given: Credentials, site: TheSite, request: Request, response: Response, address: Address
+    given: Credentials,
+    auth: Inject[Authentication],
+    access: Inject[Access],
+    sign_in: SignIn,
+    address: Address,
 ) -> Me:
-    account = await site.hashing(
-        site.core.access.authenticate, given.email, given.password, address
-    )
-    return await _sign_in(site, request, response, account, remember=given.remember)
+    account = await auth.hashing(access.authenticate, given.email, given.password, address)
+    return await sign_in(account, remember=given.remember)
 
 
 @router.post("/logout", status_code=204)
-def log_out(account: Visitor, site: TheSite, request: Request, response: Response) -> None:
-    if account:
-        site.core.sessions.close(account, site.session_cookie.read(request) or "")
-    site.session_cookie.clear(request, response)
+def log_out(
+    account: Visitor, auth: Inject[Authentication], request: Request, response: Response
+) -> None:
+    auth.sign_out(request, response, account)
 
 
 @router.post("/password/forgot", status_code=202)
-def forgot(who: Forgotten, core: TheCore, address: Address, language: Language) -> Pending:
-    core.access.mail_reset_link(who.email, address, language)
+def forgot(who: Forgotten, access: Inject[Access], address: Address, language: Language) -> Pending:
+    access.mail_reset_link(who.email, address, language)
     return Pending()
 
 
 @router.post("/password/reset")
-async def reset(link: LinkAndPassword, site: TheSite, request: Request, response: Response) -> Me:
-    account = await site.hashing(site.core.access.reset_password, link.token, link.password)
-    return await _sign_in(site, request, response, account)
+async def reset(
+    link: LinkAndPassword, auth: Inject[Authentication], access: Inject[Access], sign_in: SignIn
+) -> Me:
+    account = await auth.hashing(access.reset_password, link.token, link.password)
+    return await sign_in(account)
 
 
 @router.post("/email/confirm", status_code=204)
-def confirm_email(link: Link, core: TheCore) -> None:
-    core.access.confirm_email(link.token)
+def confirm_email(link: Link, access: Inject[Access]) -> None:
+    access.confirm_email(link.token)
 
 
 @router.get("/account")
@@ -155,41 +195,54 @@ async def me(account: Learner) -> Me:
 
 @router.post("/account/password")
 async def change_password(
-    account: Learner, change: NewPassword, site: TheSite, request: Request, response: Response
+    account: Learner,
+    change: NewPassword,
+    auth: Inject[Authentication],
+    access: Inject[Access],
+    sign_in: SignIn,
 ) -> Me:
     """Ends every other session."""
-    await site.hashing(
-        site.core.access.change_password, account, change.password, change.new_password
-    )
-    return await _sign_in(site, request, response, account)
+    await auth.hashing(access.change_password, account, change.password, change.new_password)
+    return await sign_in(account)
 
 
 @router.post("/account/email", responses={202: {"model": Pending}})
 async def change_email(
-    account: Learner, change: NewEmail, site: TheSite, response: Response, language: Language
+    account: Learner,
+    change: NewEmail,
+    auth: Inject[Authentication],
+    access: Inject[Access],
+    roster: Inject[Roster],
+    response: Response,
+    language: Language,
 ) -> Me | Pending:
-    access = site.core.access
-    if await site.hashing(access.change_email, account, change.password, change.email, language):
-        changed = await run_in_threadpool(site.core.roster.get, account.id)
+    if await auth.hashing(access.change_email, account, change.password, change.email, language):
+        changed = await run_in_threadpool(roster.get, account.id)
         return Me(email=changed.email, role=changed.role)
     response.status_code = 202
     return Pending()
 
 
 @router.post("/account/confirmation", status_code=202)
-def ask_to_confirm(account: Learner, core: TheCore, language: Language) -> Pending:
+def ask_to_confirm(account: Learner, signup: Inject[SignUp], language: Language) -> Pending:
     """Mails a new link for confirming the account's address."""
-    core.signup.ask_to_confirm(account, account.email, language)
+    signup.ask_to_confirm(account, account.email, language)
     return Pending()
 
 
 @router.post("/account/logout-everywhere", status_code=204)
-def log_out_everywhere(account: Learner, core: TheCore) -> None:
-    core.sessions.close_all(account.id)
+def log_out_everywhere(account: Learner, sessions: Inject[Sessions]) -> None:
+    sessions.close_all(account.id)
 
 
 @router.post("/account/delete", status_code=204)
-async def delete_account(account: Learner, given: Deletion, site: TheSite) -> None:
+async def delete_account(
+    account: Learner,
+    given: Deletion,
+    auth: Inject[Authentication],
+    access: Inject[Access],
+    roster: Inject[Roster],
+) -> None:
     """Deletes the account with its files, runs and work."""
-    await site.hashing(site.core.access.require_password, account, given.password)
-    await run_in_threadpool(site.core.roster.delete, account.id, with_classes=given.delete_classes)
+    await auth.hashing(access.require_password, account, given.password)
+    await run_in_threadpool(roster.delete, account.id, with_classes=given.delete_classes)

@@ -3,93 +3,113 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from labrun_orchestrator.accounts.invitations import Invitation
-from labrun_orchestrator.accounts.roster import Role
-from labrun_orchestrator.accounts.signup import Policy
-from labrun_orchestrator.admin.actions import AccountAction, Administration, LabAction
-from labrun_orchestrator.admin.overview import (
+from labrun_orchestrator.accounts.invitations import Invitation, Invitations
+from labrun_orchestrator.accounts.roster import Roster
+from labrun_orchestrator.accounts.signup import Policy, SignUp
+from labrun_orchestrator.admin.actions import AccountAction, AdminActions, LabAction
+from labrun_orchestrator.admin.queries import (
     AccountQuery,
+    AdminQueries,
     Hour,
     LabQuery,
     LabSummary,
-    Overview,
     Paging,
 )
 from labrun_orchestrator.courses.archives import refuse_large_archive
+from labrun_orchestrator.courses.library import Library
 from labrun_orchestrator.errors import N_, Conflict
-from labrun_orchestrator.labs.hosts import is_alive
+from labrun_orchestrator.labs.hosts import Hosts, is_alive
 from labrun_orchestrator.labs.limits import Overrides
 from labrun_orchestrator.languages import translate
 from labrun_orchestrator.lessons.model import Problem
+from labrun_orchestrator.states import RunStatus
+from labrun_orchestrator.storage.tables import Role
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
-from labrun_web.site import Admin, Language, TheCore
+from labrun_web.injection import Inject
+from labrun_web.language import Language
+from labrun_web.security.identity import ADMINS_ONLY, Admin
 from labrun_web.views import Name, Text
 
-router = APIRouter(prefix="/admin", tags=["administration"])
+router = APIRouter(prefix="/admin", tags=["administration"], dependencies=[ADMINS_ONLY])
 
 TOTAL = "X-Total-Count"
 
 _MAX_NAME = 56  # Of a course that is named after its zip file, and so of a folder in homes.
 
 
-async def _administration(admin: Admin, core: TheCore) -> Administration:
-    return Administration(core, admin.email)
+async def _actions(admin: Admin, request: Request) -> Any:
+    return request.app.state.admin_actions(admin)
 
 
-async def _overview(_: Admin, core: TheCore) -> Overview:
-    return Overview(core.database)
-
-
-Acting = Annotated[Administration, Depends(_administration)]
-Seeing = Annotated[Overview, Depends(_overview)]
+Actions = Annotated[AdminActions, Depends(_actions)]
 Ids = Annotated[list[Name], Field(min_length=1, max_length=1000)]
 
 
 class Row(BaseModel):
+    """A view of a database row."""
+
     model_config = ConfigDict(from_attributes=True)
 
 
-class LabOrder(BaseModel):
+class LabsAction(BaseModel):
+    """An action on several labs."""
+
     action: LabAction
     ids: Ids
 
 
-class AccountOrder(BaseModel):
+class AccountsAction(BaseModel):
+    """An action on several accounts."""
+
     action: AccountAction
     ids: Ids
     delete_classes: bool = Field(False, description="Without it, no owner of a class is deleted")
 
 
 class NewRole(BaseModel):
+    """A change of role."""
+
     role: Role
 
 
 class Inactive(BaseModel):
+    """How long learners must have been away."""
+
     days: int = Field(ge=1, le=36500)
 
 
 class Count(BaseModel):
+    """How many were affected."""
+
     count: int
 
 
 class Link(BaseModel):
+    """A link to pass on."""
+
     link: str
 
 
 class Draining(BaseModel):
+    """Whether a host should turn new learners away."""
+
     draining: bool
 
 
 class Markdown(BaseModel):
+    """A page's text."""
+
     markdown: Annotated[Text, Field(max_length=50_000)]
 
 
 class AccountRow(Row):
+    """An account."""
+
     id: str
     email: str
-    role: str
+    role: Role
     disabled: bool
     confirmed: bool
     created_at: float
@@ -98,6 +118,8 @@ class AccountRow(Row):
 
 
 class HostRow(Row):
+    """A host."""
+
     id: str
     name: str
     alive: bool = False
@@ -106,27 +128,35 @@ class HostRow(Row):
 
 
 class LogRow(Row):
+    """A line of a lab's log."""
+
     at: float
     kind: str
     text: str
 
 
 class RunRow(Row):
+    """A run, without its output."""
+
     id: str
     lesson: str
     kind: str
     source: str
-    status: str
+    status: RunStatus
     reason: str | None
     created_at: float
 
 
 class LabHistory(BaseModel):
+    """A lab's log and its recent runs."""
+
     log: list[LogRow]
     runs: list[RunRow]
 
 
 class AuditRow(Row):
+    """A line of the audit log."""
+
     at: float
     actor: str
     action: str
@@ -134,6 +164,8 @@ class AuditRow(Row):
 
 
 class MailRow(Row):
+    """An unsent mail, without its text."""
+
     recipient: str
     subject: str
     created_at: float
@@ -143,6 +175,8 @@ class MailRow(Row):
 
 
 class VersionRow(Row):
+    """A version of a course, with its report."""
+
     id: str
     course: str
     title: str
@@ -155,19 +189,19 @@ class VersionRow(Row):
 
 @router.get("/labs")
 def list_labs(
-    see: Seeing, wanted: Annotated[LabQuery, Query()], response: Response
+    queries: Inject[AdminQueries], wanted: Annotated[LabQuery, Query()], response: Response
 ) -> list[LabSummary]:
     """One page. The header `X-Total-Count` says how many there are in all."""
-    page = see.labs(wanted)
+    page = queries.labs(wanted)
     response.headers[TOTAL] = str(page.total)
     return page.items
 
 
 @router.post("/labs", status_code=204)
-def act_on_labs(act: Acting, order: LabOrder, language: Language) -> None:
+def act_on_labs(actions: Actions, wanted: LabsAction, language: Language) -> None:
     """A refusal for one lab does not keep the others from their turn. Each is named afterwards."""
-    owners = [act.owner_of(lab_id) for lab_id in dict.fromkeys(order.ids)]
-    refused = act.act_on_labs(owners, order.action)
+    owners = [actions.owner_of(lab_id) for lab_id in dict.fromkeys(wanted.ids)]
+    refused = actions.act_on_labs(owners, wanted.action)
     if refused and len(owners) == 1:
         raise refused[owners[0].email]
     if refused:
@@ -184,125 +218,129 @@ def act_on_labs(act: Acting, order: LabOrder, language: Language) -> None:
 
 
 @router.get("/labs/{lab_id}")
-def lab_history(act: Acting, see: Seeing, lab_id: str) -> LabHistory:
-    runs = see.recent_runs(act.owner_of(lab_id).id)
-    return LabHistory.model_validate({"log": see.lab_log(lab_id), "runs": runs})
+def lab_history(actions: Actions, queries: Inject[AdminQueries], lab_id: str) -> LabHistory:
+    runs = queries.recent_runs(actions.owner_of(lab_id).id)
+    return LabHistory.model_validate({"log": queries.lab_log(lab_id), "runs": runs})
 
 
 @router.get("/accounts")
 def list_accounts(
-    see: Seeing, wanted: Annotated[AccountQuery, Query()], response: Response
+    queries: Inject[AdminQueries], wanted: Annotated[AccountQuery, Query()], response: Response
 ) -> list[AccountRow]:
-    page = see.accounts(wanted)
+    page = queries.accounts(wanted)
     response.headers[TOTAL] = str(page.total)
     return [AccountRow.model_validate(each) for each in page.items]
 
 
 @router.post("/accounts", status_code=204)
-def act_on_accounts(act: Acting, order: AccountOrder, core: TheCore) -> None:
+def act_on_accounts(actions: Actions, wanted: AccountsAction, roster: Inject[Roster]) -> None:
     """On all of them, or on none."""
-    accounts = [core.roster.get(each) for each in dict.fromkeys(order.ids)]
-    act.act_on_accounts(accounts, order.action, with_classes=order.delete_classes)
+    accounts = [roster.get(each) for each in dict.fromkeys(wanted.ids)]
+    actions.act_on_accounts(accounts, wanted.action, with_classes=wanted.delete_classes)
 
 
 @router.post("/accounts/remove-inactive")
-def remove_inactive(act: Acting, inactive: Inactive) -> Count:
+def remove_inactive(actions: Actions, inactive: Inactive) -> Count:
     """Deletes the learners who have not been seen for so many days."""
-    return Count(count=act.remove_inactive(inactive.days))
+    return Count(count=actions.remove_inactive(inactive.days))
 
 
 @router.put("/accounts/{account_id}/role", status_code=204)
-def set_role(act: Acting, account_id: str, new: NewRole, core: TheCore) -> None:
-    act.set_role(core.roster.get(account_id), new.role)
+def set_role(actions: Actions, account_id: str, new: NewRole, roster: Inject[Roster]) -> None:
+    actions.set_role(roster.get(account_id), new.role)
 
 
 @router.put("/accounts/{account_id}/limits", status_code=204)
-def set_limits(act: Acting, account_id: str, overrides: Overrides, core: TheCore) -> None:
-    act.set_limits(core.roster.get(account_id), overrides)
+def set_limits(
+    actions: Actions, account_id: str, overrides: Overrides, roster: Inject[Roster]
+) -> None:
+    actions.set_limits(roster.get(account_id), overrides)
 
 
 @router.post("/accounts/{account_id}/reset-link")
-def reset_link(act: Acting, account_id: str, core: TheCore) -> Link:
-    return Link(link=act.reset_link(core.roster.get(account_id)))
+def reset_link(actions: Actions, account_id: str, roster: Inject[Roster]) -> Link:
+    return Link(link=actions.reset_link(roster.get(account_id)))
 
 
 @router.get("/signup")
-def get_signup(_: Admin, core: TheCore) -> Policy:
-    return core.signup.policy()
+def get_signup(signup: Inject[SignUp]) -> Policy:
+    return signup.policy()
 
 
 @router.put("/signup", status_code=204)
-def set_signup(act: Acting, policy: Policy) -> None:
-    act.set_signup(policy)
+def set_signup(actions: Actions, policy: Policy) -> None:
+    actions.set_signup(policy)
 
 
 @router.post("/invitations")
-def invite(act: Acting) -> Link:
-    return Link(link=act.invitation_link())
+def invite(actions: Actions) -> Link:
+    return Link(link=actions.invitation_link())
 
 
 @router.get("/invitations")
-def list_invitations(_: Admin, core: TheCore) -> list[Invitation]:
+def list_invitations(invitations: Inject[Invitations]) -> list[Invitation]:
     """Those that work, newest first."""
-    return core.invitations.all()
+    return invitations.all()
 
 
 @router.delete("/invitations/{invitation_id}", status_code=204)
-def revoke_invitation(act: Acting, invitation_id: str) -> None:
-    act.revoke_invitation(invitation_id)
+def revoke_invitation(actions: Actions, invitation_id: str) -> None:
+    actions.revoke_invitation(invitation_id)
 
 
 @router.get("/mail")
 def unsent_mail(
-    see: Seeing, wanted: Annotated[Paging, Query()], response: Response
+    queries: Inject[AdminQueries], wanted: Annotated[Paging, Query()], response: Response
 ) -> list[MailRow]:
     """The mails that the SMTP server has not accepted."""
-    page = see.unsent_mail(wanted)
+    page = queries.unsent_mail(wanted)
     response.headers[TOTAL] = str(page.total)
     return [MailRow.model_validate(each) for each in page.items]
 
 
 @router.put("/pages/{name}", status_code=204)
-def set_page(act: Acting, name: Literal["imprint", "privacy"], page: Markdown) -> None:
-    act.set_page(name, page.markdown)
+def set_page(actions: Actions, name: Literal["imprint", "privacy"], page: Markdown) -> None:
+    actions.set_page(name, page.markdown)
 
 
 @router.get("/hosts")
-def list_hosts(_: Admin, core: TheCore) -> list[HostRow]:
+def list_hosts(hosts: Inject[Hosts]) -> list[HostRow]:
     return [
         HostRow.model_validate(host).model_copy(update={"alive": is_alive(host)})
-        for host in core.hosts.all()
+        for host in hosts.all()
     ]
 
 
 @router.put("/hosts/{host_id}", status_code=204)
-def drain(act: Acting, host_id: str, wanted: Draining) -> None:
-    act.drain(host_id, wanted.draining)
+def drain(actions: Actions, host_id: str, wanted: Draining) -> None:
+    actions.drain(host_id, wanted.draining)
 
 
 @router.get("/last-day")
-def last_day(see: Seeing) -> list[Hour]:
-    return see.last_day()
+def last_day(queries: Inject[AdminQueries]) -> list[Hour]:
+    return queries.last_day()
 
 
 @router.get("/audit")
-def audit(see: Seeing, wanted: Annotated[Paging, Query()], response: Response) -> list[AuditRow]:
-    page = see.audit(wanted)
+def audit(
+    queries: Inject[AdminQueries], wanted: Annotated[Paging, Query()], response: Response
+) -> list[AuditRow]:
+    page = queries.audit(wanted)
     response.headers[TOTAL] = str(page.total)
     return [AuditRow.model_validate(each) for each in page.items]
 
 
 @router.get("/courses")
-def list_versions(_: Admin, core: TheCore) -> list[VersionRow]:
+def list_versions(library: Inject[Library]) -> list[VersionRow]:
     return [
         VersionRow.model_validate(version).model_copy(update={"published": published})
-        for version, published in core.library.versions()
+        for version, published in library.versions()
     ]
 
 
 @router.post("/courses/upload")
 async def upload(
-    act: Acting,
+    actions: Actions,
     request: Request,
     filename: Annotated[str, Query(max_length=255, pattern=r"^[^/\\\x00]+$")],
 ) -> VersionRow:
@@ -314,15 +352,15 @@ async def upload(
             async for chunk in request.stream():
                 refuse_large_archive(file.tell() + len(chunk))
                 await run_in_threadpool(file.write, chunk)
-        course = await run_in_threadpool(act.add_course, archive, None, publish=False)
+        course = await run_in_threadpool(actions.add_course, archive, None, publish=False)
     return VersionRow.model_validate(course.version)
 
 
 @router.post("/courses/{name}/versions/{version_id}/publish", status_code=204)
-def publish(act: Acting, name: str, version_id: str) -> None:
-    act.publish_course(name, version_id)
+def publish(actions: Actions, name: str, version_id: str) -> None:
+    actions.publish_course(name, version_id)
 
 
 @router.delete("/courses/{name}", status_code=204)
-def remove_course(act: Acting, name: str) -> None:
-    act.remove_course(name)
+def remove_course(actions: Actions, name: str) -> None:
+    actions.remove_course(name)

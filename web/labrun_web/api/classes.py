@@ -3,12 +3,15 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends
 from labrun_orchestrator.storage.tables import Classroom
-from labrun_orchestrator.teaching import board as boards
+from labrun_orchestrator.teaching.board import Board, Boards
+from labrun_orchestrator.teaching.classes import Classes
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 from starlette.responses import StreamingResponse
 
-from labrun_web.downloads import attachment
-from labrun_web.site import Language, Learner, Teacher, TheCore
+from labrun_web.injection import Inject
+from labrun_web.language import Language
+from labrun_web.responses.downloads import attachment
+from labrun_web.security.identity import Learner, Teacher
 from labrun_web.views import Name, Text
 
 router = APIRouter(tags=["classes"])
@@ -17,33 +20,43 @@ Title = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1, m
 
 
 class NewClass(BaseModel):
+    """A class to create."""
+
     course: Name
     name: Title
 
 
-class Joined(BaseModel):
+class JoinedClass(BaseModel):
+    """A class as its learners see it."""
+
     model_config = ConfigDict(from_attributes=True)
     id: str
     name: str
     course: str
 
 
-class ClassView(Joined):
+class ClassView(JoinedClass):
+    """A class as its teacher sees it."""
+
     code: str
     warm_at: float | None
 
 
-class Joining(BaseModel):
+class JoinRequest(BaseModel):
+    """A wish to join a class."""
+
     code: Name
     name: Title = Field(description="What the teacher calls the learner")
 
 
 def _without_blank_ends(text: object) -> object:
-    """The first line keeps its indentation, since a note may be code."""
+    """Strips a note. The first line keeps its indentation, since it may be code."""
     return re.sub(r"\A\s*\n", "", text.rstrip()) if isinstance(text, str) else text
 
 
 class NewNote(BaseModel):
+    """A note to learners, at one block."""
+
     lesson: Name
     block: Name
     learners: list[Name] = Field(max_length=1000)
@@ -53,100 +66,107 @@ class NewNote(BaseModel):
     ]
 
 
-class Reached(BaseModel):
+class Recipients(BaseModel):
+    """How many learners got a note."""
+
     reached: int
 
 
-class Warming(BaseModel):
+class WarmUp(BaseModel):
+    """When to have a class's labs ready."""
+
     at: float | None = Field(None, ge=0, lt=2**33, description="When the lesson begins; else now")
 
 
-def _own_class(teacher: Teacher, class_id: str, core: TheCore) -> Classroom:
-    return core.classes.own(teacher.id, class_id)
+def _own_class(teacher: Teacher, class_id: str, classes: Inject[Classes]) -> Classroom:
+    return classes.own(teacher, class_id)
 
 
 OwnClass = Annotated[Classroom, Depends(_own_class)]
 
 
 @router.get("/classes")
-def list_classes(teacher: Teacher, core: TheCore) -> list[ClassView]:
-    return [ClassView.model_validate(each) for each, _ in core.classes.taught_by(teacher.id)]
+def list_classes(teacher: Teacher, classes: Inject[Classes]) -> list[ClassView]:
+    return [ClassView.model_validate(each) for each, _ in classes.taught_by(teacher.id)]
 
 
 @router.post("/classes")
-def create_class(teacher: Teacher, new: NewClass, core: TheCore) -> ClassView:
-    return ClassView.model_validate(core.classes.create(teacher.id, new.course, new.name))
+def create_class(teacher: Teacher, new: NewClass, classes: Inject[Classes]) -> ClassView:
+    return ClassView.model_validate(classes.create(teacher, new.course, new.name))
 
 
 @router.post("/classes/join")
-def join(account: Learner, joining: Joining, core: TheCore) -> Joined:
-    return Joined.model_validate(core.classes.join(account.id, joining.code, joining.name))
+def join(account: Learner, joining: JoinRequest, classes: Inject[Classes]) -> JoinedClass:
+    return JoinedClass.model_validate(classes.join(account.id, joining.code, joining.name))
 
 
 @router.post("/classes/{class_id}/leave", status_code=204)
-def leave(account: Learner, class_id: str, core: TheCore) -> None:
-    core.classes.leave(class_id, account.id)
+def leave(account: Learner, class_id: str, classes: Inject[Classes]) -> None:
+    classes.leave(class_id, account.id)
 
 
 @router.delete("/classes/{class_id}", status_code=204)
-def delete_class(classroom: OwnClass, core: TheCore) -> None:
-    core.classes.delete(classroom)
+def delete_class(classroom: OwnClass, classes: Inject[Classes]) -> None:
+    classes.delete(classroom)
 
 
 @router.post("/classes/{class_id}/code", status_code=204)
-def renew_code(classroom: OwnClass, core: TheCore) -> None:
+def renew_code(classroom: OwnClass, classes: Inject[Classes]) -> None:
     """The old code and link stop working. Those who have joined stay."""
-    core.classes.renew_code(classroom)
+    classes.renew_code(classroom)
 
 
 @router.delete("/classes/{class_id}/learners/{account_id}", status_code=204)
-def remove_learner(classroom: OwnClass, account_id: str, core: TheCore) -> None:
-    core.classes.leave(classroom.id, account_id)
+def remove_learner(classroom: OwnClass, account_id: str, classes: Inject[Classes]) -> None:
+    classes.leave(classroom.id, account_id)
 
 
 @router.get("/classes/{class_id}/board")
-def get_board(classroom: OwnClass, core: TheCore, lesson: Name = "") -> boards.Board:
+def get_board(classroom: OwnClass, boards: Inject[Boards], lesson: Name = "") -> Board:
     """Without `lesson`, the one in which the class last worked."""
-    return boards.board(core, classroom, boards.lesson_of(core, classroom, lesson))
+    return boards.board(classroom, boards.lesson_of(classroom, lesson))
 
 
 @router.get("/classes/{class_id}/progress.csv", response_class=StreamingResponse)
 def progress(
     classroom: OwnClass,
-    core: TheCore,
+    classes: Inject[Classes],
+    boards: Inject[Boards],
     language: Language,
     separator: Literal[",", ";"] | None = None,
 ) -> StreamingResponse:
     """By default with semicolons for a German reader, whose Excel expects them."""
-    course = core.classes.course_of(classroom)
+    course = classes.course_of(classroom)
     separator = separator or (";" if language == "de" else ",")
-    table = boards.progress_csv(core, classroom, course, language, separator)
+    table = boards.progress_csv(classroom, course, language, separator)
     return attachment([table], f"{classroom.name}.csv", "text/csv")
 
 
 @router.post("/classes/{class_id}/notes")
-def send_note(classroom: OwnClass, note: NewNote, core: TheCore) -> Reached:
+def send_note(
+    classroom: OwnClass, note: NewNote, boards: Inject[Boards], classes: Inject[Classes]
+) -> Recipients:
     learners = note.learners
     if note.group:
-        stuck = boards.troubles(core, classroom, boards.lesson_of(core, classroom, note.lesson))
+        stuck = boards.troubles(classroom, boards.lesson_of(classroom, note.lesson))
         learners += next((each.learners for each in stuck.groups if each.id == note.group), [])
-    count = core.classes.send_note(classroom, note.lesson, note.block, learners, note.text)
-    return Reached(reached=count)
+    count = classes.send_note(classroom, note.lesson, note.block, learners, note.text)
+    return Recipients(reached=count)
 
 
 @router.post("/classes/{class_id}/warm", status_code=204)
-def warm(classroom: OwnClass, warming: Warming, core: TheCore) -> None:
+def warm(classroom: OwnClass, warming: WarmUp, classes: Inject[Classes]) -> None:
     if warming.at is None:
-        core.classes.warm(classroom)
+        classes.warm(classroom)
     else:
-        core.classes.warm_at(classroom, warming.at)
+        classes.warm_at(classroom, warming.at)
 
 
 @router.delete("/classes/{class_id}/warm", status_code=204)
-def cancel_warming(classroom: OwnClass, core: TheCore) -> None:
-    core.classes.warm_at(classroom, None)
+def cancel_warming(classroom: OwnClass, classes: Inject[Classes]) -> None:
+    classes.warm_at(classroom, None)
 
 
 @router.delete("/notes/{note_id}", status_code=204)
-def dismiss_note(account: Learner, note_id: str, core: TheCore) -> None:
-    core.classes.dismiss_note(account.id, note_id)
+def dismiss_note(account: Learner, note_id: str, classes: Inject[Classes]) -> None:
+    classes.dismiss_note(account.id, note_id)

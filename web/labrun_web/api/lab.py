@@ -1,35 +1,49 @@
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
-from fastapi import APIRouter
-from labrun_lab.channels import Json
-from labrun_orchestrator import throttle
-from labrun_orchestrator.core import Core
-from labrun_orchestrator.storage.tables import Account
+from fastapi import APIRouter, Depends
+from labrun_lab.protocol.messages import (
+    Complete,
+    Completions,
+    EndKernel,
+    Foreground,
+    FreeTerminal,
+    GetForeground,
+)
+from labrun_orchestrator.courses.catalogue import Catalogue
+from labrun_orchestrator.labs.labs import Labs
+from labrun_orchestrator.labs.notices import Notices
+from labrun_orchestrator.runs.runs import Runs
+from labrun_orchestrator.states import RunStatus
+from labrun_orchestrator.throttle import RESETS_BY_ACCOUNT, Throttle
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
-from labrun_web.asking import from_lab, in_lesson
-from labrun_web.site import Language, Learner, TheCore
-from labrun_web.views import LabView, Name, Reader, Text
+from labrun_web.injection import Inject
+from labrun_web.language import Language
+from labrun_web.live.lab_access import LabAccess
+from labrun_web.security.identity import Learner
+from labrun_web.views import CurrentReader, LabView, Name, Text
 
 router = APIRouter(prefix="/lab", tags=["lab"])
 
 
 class InLesson(BaseModel):
+    """The lesson whose kernel or terminal is meant."""
+
     lesson: Name
 
 
 class Cursor(InLesson):
+    """A position in a cell's code."""
+
     code: Annotated[Text, Field(max_length=100_000)]
     cursor: int = Field(ge=0, le=100_000, description="In code points")
 
 
-class Completions(BaseModel):
-    matches: list[str]
-    start: int
-
-
 class KeptHome(BaseModel):
+    """A home that a reset has set aside."""
+
     model_config = ConfigDict(from_attributes=True)
     id: str
     set_aside_at: float
@@ -38,100 +52,109 @@ class KeptHome(BaseModel):
 
 
 class WantedHome(BaseModel):
+    """The home to bring back."""
+
     home: Name | None = None
 
 
-class InFront(BaseModel):
-    program: str | None = Field(None, max_length=100)
+async def _viewer(account: Learner, labs: Inject[Labs], reader: CurrentReader) -> Any:
+    return lambda: LabView.of(labs.status(account.id), reader)
+
+
+ViewLab = Annotated[Callable[[], LabView], Depends(_viewer)]
 
 
 @router.get("")
-def get_lab(account: Learner, core: TheCore, language: Language) -> LabView:
-    return LabView.of(core.labs.status(account.id), Reader(core, account, language))
+def get_lab(view: ViewLab) -> LabView:
+    return view()
 
 
 @router.post("/start")
-def start(account: Learner, core: TheCore, language: Language) -> LabView:
-    core.labs.start(account.id)
-    return get_lab(account, core, language)
+def start(account: Learner, labs: Inject[Labs], view: ViewLab) -> LabView:
+    labs.start(account.id)
+    return view()
 
 
 @router.post("/stop")
-def stop(account: Learner, core: TheCore, language: Language) -> LabView:
-    core.labs.stop(account.id)
-    return get_lab(account, core, language)
+def stop(account: Learner, labs: Inject[Labs], view: ViewLab) -> LabView:
+    labs.stop(account.id)
+    return view()
 
 
 @router.post("/restart")
-def restart(account: Learner, core: TheCore, language: Language) -> LabView:
-    core.labs.restart(account.id)
-    return get_lab(account, core, language)
+def restart(account: Learner, labs: Inject[Labs], view: ViewLab) -> LabView:
+    labs.restart(account.id)
+    return view()
 
 
 @router.post("/reset")
-def reset(account: Learner, core: TheCore, language: Language) -> LabView:
+def reset(
+    account: Learner, throttle: Inject[Throttle], labs: Inject[Labs], view: ViewLab
+) -> LabView:
     """Gives the lab an empty home. The previous one can be restored for a while."""
-    core.throttle.count(throttle.RESETS_BY_ACCOUNT, account.id)
-    core.labs.reset(account.id)
-    return get_lab(account, core, language)
+    throttle.count(RESETS_BY_ACCOUNT, account.id)
+    labs.reset(account.id)
+    return view()
 
 
 @router.get("/homes")
-def kept_homes(account: Learner, core: TheCore) -> list[KeptHome]:
+def kept_homes(account: Learner, labs: Inject[Labs]) -> list[KeptHome]:
     """Those that were set aside, the latest first."""
-    return [KeptHome.model_validate(home) for home in core.labs.kept_homes(account.id)]
+    return [KeptHome.model_validate(home) for home in labs.kept_homes(account.id)]
 
 
 @router.post("/restore")
 def restore(
-    account: Learner, core: TheCore, language: Language, wanted: WantedHome | None = None
+    account: Learner, labs: Inject[Labs], view: ViewLab, wanted: WantedHome | None = None
 ) -> LabView:
     """Brings back a kept home, by default going back one reset. The present one is kept in turn."""
-    core.labs.restore(account.id, wanted.home if wanted else None)
-    return get_lab(account, core, language)
+    labs.restore(account.id, wanted.home if wanted else None)
+    return view()
 
 
 @router.delete("/notices/{notice_id}", status_code=204)
-def dismiss_notice(account: Learner, notice_id: str, core: TheCore) -> None:
-    core.notices.dismiss(account.id, notice_id)
+def dismiss_notice(account: Learner, notice_id: str, notices: Inject[Notices]) -> None:
+    notices.dismiss(account.id, notice_id)
 
 
 @router.post("/kernel/restart", status_code=204)
-async def restart_kernel(account: Learner, at: InLesson, core: TheCore, language: Language) -> None:
+async def restart_kernel(
+    account: Learner,
+    at: InLesson,
+    catalogue: Inject[Catalogue],
+    runs: Inject[Runs],
+    lab_access: Inject[LabAccess],
+    language: Language,
+) -> None:
     """Forgets the lesson's variables, and stops its cells."""
-    lesson_id = await run_in_threadpool(core.catalogue.present_id, at.lesson)
-    for run in reversed(await run_in_threadpool(core.runs.open_in, account.id, lesson_id)):
-        if run.kind == "cell" and run.status == "queued":
-            await run_in_threadpool(core.runs.stop, account.id, run.id)
-    await _ask(core, account, at.lesson, language, "end_kernel")
+    lesson_id = await run_in_threadpool(catalogue.present_id, at.lesson)
+    for run in reversed(await run_in_threadpool(runs.open_in, account.id, lesson_id)):
+        if run.kind == "cell" and run.status == RunStatus.QUEUED:
+            await run_in_threadpool(runs.stop, account.id, run.id)
+    await lab_access.call_if_running(account, at.lesson, language, EndKernel())
 
 
 @router.post("/kernel/complete")
-async def complete(account: Learner, at: Cursor, core: TheCore, language: Language) -> Completions:
-    request = {"code": at.code, "cursor": min(at.cursor, len(at.code))}
-    found = await _ask(core, account, at.lesson, language, "complete", **request)
-    return from_lab(Completions, found or {"matches": [], "start": at.cursor})
+async def complete(
+    account: Learner, at: Cursor, lab_access: Inject[LabAccess], language: Language
+) -> Completions:
+    request = Complete(code=at.code, cursor=min(at.cursor, len(at.code)))
+    found = await lab_access.call_if_running(account, at.lesson, language, request)
+    return found or Completions(matches=[], start=at.cursor)
 
 
 @router.get("/terminal")
-async def in_front(account: Learner, lesson: Name, core: TheCore, language: Language) -> InFront:
+async def foreground(
+    account: Learner, lesson: Name, lab_access: Inject[LabAccess], language: Language
+) -> Foreground:
     """The program that was started by hand in the lesson's terminal, if one is running."""
-    return from_lab(InFront, await _ask(core, account, lesson, language, "terminal_program") or {})
+    found = await lab_access.call_if_running(account, lesson, language, GetForeground())
+    return found or Foreground()
 
 
 @router.post("/terminal/free", status_code=204)
-async def free_terminal(account: Learner, at: InLesson, core: TheCore, language: Language) -> None:
+async def free_terminal(
+    account: Learner, at: InLesson, lab_access: Inject[LabAccess], language: Language
+) -> None:
     """Ends that program. It is asked first, so that an editor can save its text."""
-    await _ask(core, account, at.lesson, language, "free_terminal")
-
-
-async def _ask(
-    core: Core, account: Account, lesson_id: str, language: str, op: str, **request: object
-) -> Json | None:
-    """None where the lab is not running: none of these is worth starting it for."""
-    lesson = await run_in_threadpool(core.catalogue.lesson, lesson_id)
-    lab = await run_in_threadpool(core.labs.status, account.id)
-    if lab.state != "running":
-        return None
-    where = in_lesson(lesson, language)
-    return await core.gateway.call(lab.address, op, lab=lab.id, **where, **request)
+    await lab_access.call_if_running(account, at.lesson, language, FreeTerminal())

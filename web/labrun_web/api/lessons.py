@@ -1,29 +1,39 @@
 from fastapi import APIRouter
-from labrun_orchestrator.learning.work import Change, WorkKind
+from labrun_orchestrator.courses.catalogue import Catalogue
+from labrun_orchestrator.learning.work import Change, Workbook, WorkKind
 from pydantic import BaseModel, Field
 
-from labrun_web.site import Learner, TheCore, Visitor
+from labrun_web.injection import Inject
+from labrun_web.security.identity import Learner, Visitor
 from labrun_web.views import Name, Text, WorkView
 
 router = APIRouter(tags=["lessons"])
 
 
 class LessonTitle(BaseModel):
+    """A lesson in a list."""
+
     id: str
     title: str
 
 
 class BlockView(BaseModel):
+    """A block, without its answers."""
+
     id: str
     kind: str
     source: str
 
 
 class LessonView(LessonTitle):
+    """A lesson with its blocks."""
+
     blocks: list[BlockView]
 
 
 class NewWork(BaseModel):
+    """An edit, an answer or a cell to save."""
+
     lesson: Name
     key: Name
     kind: WorkKind
@@ -40,35 +50,37 @@ class NewWork(BaseModel):
 
 
 @router.get("/lessons")
-def list_lessons(account: Visitor, core: TheCore) -> list[LessonTitle]:
+def list_lessons(account: Visitor, catalogue: Inject[Catalogue]) -> list[LessonTitle]:
     return [
         LessonTitle(id=lesson_id, title=lesson.title)
-        for course in core.catalogue.courses(signed_in=account is not None)
+        for course in catalogue.courses(account)
         for lesson_id, lesson in course.lessons.items()
     ]
 
 
 @router.get("/lessons/{lesson_id:path}")
-def get_lesson(lesson_id: str, account: Visitor, core: TheCore) -> LessonView:
-    stored = core.catalogue.lesson(lesson_id, signed_in=account is not None)
+def get_lesson(lesson_id: str, account: Visitor, catalogue: Inject[Catalogue]) -> LessonView:
+    stored = catalogue.lesson(lesson_id, account)
     lesson = stored.content
     blocks = [BlockView(id=each.id, kind=each.kind, source=each.source) for each in lesson.blocks]
     return LessonView(id=stored.id, title=lesson.title, blocks=blocks)
 
 
 @router.get("/work")
-def list_work(account: Learner, lesson: Name, core: TheCore) -> list[WorkView]:
+def list_work(
+    account: Learner, lesson: Name, catalogue: Inject[Catalogue], workbook: Inject[Workbook]
+) -> list[WorkView]:
     """The caller's edits, answers and own cells in a lesson."""
-    stored = core.catalogue.lesson(lesson)
-    return [WorkView.of(work, stored) for work in core.workbook.of(account.id, stored.id)]
+    stored = catalogue.lesson(lesson, account)
+    return [WorkView.of(work, stored) for work in workbook.of(account.id, stored.id)]
 
 
 @router.put("/work")
-def save_work(account: Learner, new: NewWork, core: TheCore) -> WorkView:
+def save_work(account: Learner, new: NewWork, workbook: Inject[Workbook]) -> WorkView:
     """`key` is a block's id, a blank's id, or `own-` and a name of the caller's choosing."""
-    return WorkView.of(*core.workbook.save(account.id, Change(**new.model_dump())))
+    return WorkView.of(*workbook.save(account, Change(**new.model_dump())))
 
 
 @router.delete("/work", status_code=204)
-def remove_work(account: Learner, lesson: Name, key: Name, core: TheCore) -> None:
-    core.workbook.remove(account.id, lesson, key)
+def remove_work(account: Learner, lesson: Name, key: Name, workbook: Inject[Workbook]) -> None:
+    workbook.remove(account.id, lesson, key)

@@ -7,13 +7,17 @@ from collections.abc import AsyncIterator
 from urllib.parse import quote, urlencode
 
 import httpcore
-from labrun_lab.channels import Declined
+from attrs import frozen
+from labrun_lab.protocol.errors import LabError
+from labrun_lab.protocol.messages import Done, OpenJupyterLab
 from labrun_lab.waiting import race
 from labrun_orchestrator.accounts.credentials import hash_token
+from labrun_orchestrator.accounts.sessions import Sessions
 from labrun_orchestrator.errors import N_, Forbidden, Refusal, SignInNeeded
-from labrun_orchestrator.gateway import Stream
+from labrun_orchestrator.labs.client import Stream, receive
+from labrun_orchestrator.labs.labs import Labs
 from labrun_orchestrator.languages import translate
-from labrun_orchestrator.settings import MB
+from labrun_orchestrator.settings import MB, Settings
 from labrun_orchestrator.storage.tables import Account
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
@@ -24,11 +28,13 @@ from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import WebSocketException
 from websockets.typing import Subprotocol
 
-from labrun_web.cookies import Cookie
-from labrun_web.failures import as_refusal
-from labrun_web.following import running_lab
 from labrun_web.jupyterlab.tunnel import HttpStream, as_socket
-from labrun_web.site import Site, language_of
+from labrun_web.language import language_of
+from labrun_web.live.lab_access import LabAccess
+from labrun_web.live.wakeups import Wakeups
+from labrun_web.responses.failures import as_refusal
+from labrun_web.security.cookies import Cookie
+from labrun_web.security.hostnames import HostNames
 
 _MAX_MESSAGE = 32 * MB
 # Only what is listed passes, so no cookie goes in and no cookie or site-wide policy comes out.
@@ -51,12 +57,18 @@ _OURS = [
 ]
 
 
+@frozen
 class Proxy:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._core = site.core
-        self._session = Cookie("lab", site.core)
-        self._browser = Cookie("browser", site.core)
+    """The ASGI application on the lab host name."""
+
+    _settings: Settings
+    _sessions: Sessions
+    _labs: Labs
+    _lab_access: LabAccess
+    _wakeups: Wakeups
+    _names: HostNames
+    _session: Cookie
+    _browser: Cookie
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
@@ -66,13 +78,13 @@ class Proxy:
         async with contextlib.AsyncExitStack() as held:
             try:
                 response = await self._respond(request, held)
-            except (Refusal, Declined) as error:
-                refusal = as_refusal(self._core.settings, request, error)
+            except (Refusal, LabError) as error:
+                refusal = as_refusal(self._settings, request, error)
                 message = translate(language_of(request), refusal.message, **refusal.values)
                 response = PlainTextResponse(message, refusal.status, {"Cache-Control": "no-store"})
             except (httpcore.ProtocolError, ClientDisconnect):
                 response = Response(status_code=502)
-            with contextlib.suppress(Declined, httpcore.ProtocolError):
+            with contextlib.suppress(LabError, httpcore.ProtocolError):
                 await response(scope, receive, send)
 
     async def _respond(self, request: Request, held: contextlib.AsyncExitStack) -> Response:
@@ -84,12 +96,12 @@ class Proxy:
             raise Forbidden("forbidden", N_("Another site may not do this in your name."))
         account = await self._account(request)
         if request.method not in ("GET", "HEAD"):
-            await run_in_threadpool(self._core.labs.touch, account.id)
+            await run_in_threadpool(self._labs.touch, account.id)
         stream = await held.enter_async_context(self._tunnel(request, account))
         return await _forward(request, stream)
 
     def _enter(self, request: Request) -> Response:
-        origins = self._site.names.platform_origins(request.url.scheme, request.headers["host"])
+        origins = self._names.platform_origins(request.url.scheme, request.headers["host"])
         home = request.query_params.get("home")
         secret = secrets.token_urlsafe(24)
         query = {"challenge": hash_token(secret), "path": request.query_params.get("path", "")}
@@ -100,7 +112,7 @@ class Proxy:
 
     async def _arrive(self, request: Request) -> Response:
         ticket, secret = request.query_params.get("ticket", ""), self._browser.read(request) or ""
-        token = await run_in_threadpool(self._core.sessions.redeem_ticket, ticket, secret)
+        token = await run_in_threadpool(self._sessions.redeem_ticket, ticket, secret)
         path = quote(request.query_params.get("path", ""))
         base = _base(await self._owner(token))
         response = RedirectResponse(f"{base}lab/tree/{path}" if path else f"{base}lab", 303)
@@ -116,21 +128,21 @@ class Proxy:
         return account
 
     async def _owner(self, token: str | None) -> Account:
-        account = await run_in_threadpool(self._core.sessions.account, token, on_lab_host=True)
+        account = await run_in_threadpool(self._sessions.account, token, on_lab_host=True)
         if account is None:
             raise _not_entered()
         return account
 
     @contextlib.asynccontextmanager
     async def _tunnel(self, connection: HTTPConnection, account: Account) -> AsyncIterator[Stream]:
-        lab = await running_lab(self._site, account.id, start=_is_learners_doing(connection))
-        request = {"lab": lab.id, "base": _base(account), "language": language_of(connection)}
-        async with self._core.gateway.open(lab.address, "jupyterlab", **request) as stream:
-            await stream.receive_json()
+        lab = await self._lab_access.client(account, start=_is_learners_doing(connection))
+        request = OpenJupyterLab(base=_base(account), language=language_of(connection))
+        async with lab.open(request) as stream:
+            await receive(stream, Done)
             yield stream
 
     async def _serve_socket(self, browser: WebSocket) -> None:
-        ended = (Refusal, Declined, WebSocketException, WebSocketDisconnect, OSError)
+        ended = (Refusal, LabError, WebSocketException, WebSocketDisconnect, OSError)
         with contextlib.suppress(*ended):
             account = await self._account(browser)
             async with (
@@ -163,24 +175,24 @@ class Proxy:
         touched = 0.0
         while (message := await browser.receive())["type"] == "websocket.receive":
             await lab.send(message["bytes"] if message.get("text") is None else message["text"])
-            if time.time() - touched > min(30, self._core.settings.idle_seconds / 4):
+            if time.time() - touched > min(30, self._settings.idle_seconds / 4):
                 touched = time.time()
-                await run_in_threadpool(self._core.labs.touch, account.id)
+                await run_in_threadpool(self._labs.touch, account.id)
 
     async def _until_signed_out(self, browser: WebSocket, account: Account) -> None:
-        with self._site.wakeups.listen(account.id) as listener:
+        with self._wakeups.listen(account.id) as listener:
             while True:
                 await listener.wait(15)
                 await self._account(browser)
 
 
 def _base(account: Account) -> str:
-    """Each learner has their own, or a tab left open would save into the next learner's home."""
+    """Gives a learner's own prefix. Or a tab left open would save into the next learner's home."""
     return f"/{account.id}/"
 
 
 def _is_learners_doing(connection: HTTPConnection) -> bool:
-    """An open tab asks for news all the time, and that must not wake a lab."""
+    """Whether it may wake a lab. An open tab's constant asking for news must not."""
     is_visit = "text/html" in connection.headers.get("accept", "")
     # A save begins by asking whether the file has changed.
     begins_save = connection.query_params.get("content") == "0"

@@ -1,22 +1,31 @@
 """The pages around an account. Their forms go to the API."""
 
 import contextlib
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any
 from urllib.parse import unquote, urlsplit
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Depends, Request
 from labrun_orchestrator import languages
+from labrun_orchestrator.accounts.access import Access
+from labrun_orchestrator.accounts.invitations import Invitations
+from labrun_orchestrator.accounts.signup import SignUp
 from labrun_orchestrator.accounts.tokens import Purpose
-from labrun_orchestrator.core import Core
+from labrun_orchestrator.courses.catalogue import Catalogue
 from labrun_orchestrator.errors import NotFound, Refusal
-from labrun_orchestrator.lessons.outputs import render_markdown
-from labrun_orchestrator.settings import DAY
+from labrun_orchestrator.labs.labs import Labs
+from labrun_orchestrator.lessons.rendering.outputs import render_markdown
+from labrun_orchestrator.mail.outbox import Outbox
+from labrun_orchestrator.settings import DAY, Settings
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.teaching.classes import Classes
 from markupsafe import Markup
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from labrun_web import invitation_cookie
-from labrun_web.rendering import local_path, render
-from labrun_web.site import Address, Language, Learner, TheCore, Visitor
+from labrun_web.injection import Inject
+from labrun_web.language import Language
+from labrun_web.responses.rendering import local_path, render
+from labrun_web.security.identity import Address, Authentication, Learner, Visitor
 
 router = APIRouter()
 
@@ -28,38 +37,63 @@ _LINKS: dict[str, Purpose] = {
 }
 
 
+def _language_at(catalogue: Catalogue, path: str) -> str | None:
+    """Gives the language of the lesson that somebody comes from, and will go back to."""
+    lesson_id = unquote(urlsplit(path).path).removeprefix("/lessons/").replace("\0", "")
+    with contextlib.suppress(Refusal):
+        return catalogue.lesson(lesson_id, None).language
+    return None
+
+
+async def _form(
+    request: Request, catalogue: Inject[Catalogue], outbox: Inject[Outbox], next: str = "/"
+) -> Any:
+    return lambda **context: render(
+        request,
+        f"account{request.url.path}.html",
+        content_language=_language_at(catalogue, local_path(next)),
+        next=local_path(next),
+        sends_mail=outbox.configured,
+        **context,
+    )
+
+
+Form = Annotated[Callable[..., HTMLResponse], Depends(_form)]
+"""Renders the template that is named after the address."""
+
+
 @router.get("/signup")
 @router.get("/login")
-def door(
+def sign_up_or_in(
     request: Request,
     account: Visitor,
-    core: TheCore,
+    signup: Inject[SignUp],
+    auth: Inject[Authentication],
+    invitations: Inject[Invitations],
+    form: Form,
     address: Address,
     next: str = "/",
     invitation: str = "",
 ) -> Response:
     if account:
         return RedirectResponse(local_path(next), 303)
-    policy = core.signup.policy()
-    offered = invitation or invitation_cookie.recall(core, request)
-    invited = core.invitations.is_valid(offered, address)
-    page = _form(
-        request,
-        core,
-        next,
+    policy = signup.policy()
+    offered = invitation or auth.invitation(request)
+    invited = invitations.is_valid(offered, address)
+    page = form(
         policy=policy,
         invitation=offered if invited else "",
         bad_invitation=bool(invitation) and not invited,
-        needs_invitation=core.signup.needs_invitation(policy),
+        needs_invitation=signup.needs_invitation(policy),
     )
     if invited and invitation:
-        invitation_cookie.remember(core, request, page, invitation)
+        auth.keep_invitation(request, page, invitation)
     return page
 
 
 @router.get("/forgot")
-def forgot(request: Request, _: Visitor, core: TheCore, next: str = "/") -> HTMLResponse:
-    return _form(request, core, next)
+def forgot(_: Visitor, form: Form) -> HTMLResponse:
+    return form()
 
 
 @router.get("/reset")
@@ -69,7 +103,8 @@ def forgot(request: Request, _: Visitor, core: TheCore, next: str = "/") -> HTML
 def by_link(
     request: Request,
     _: Visitor,
-    core: TheCore,
+    access: Inject[Access],
+    form: Form,
     language: Language,
     token: str = "",
     next: str = "/",
@@ -77,7 +112,7 @@ def by_link(
     """Opening a link changes nothing, since mail filters open them too."""
     purpose = _LINKS[request.url.path]
     try:
-        core.access.require_link(purpose, token)
+        access.require_link(purpose, token)
     except Refusal as refusal:
         return render(
             request,
@@ -87,26 +122,33 @@ def by_link(
             renewable=purpose if refusal.code == "bad_link" else None,
             next=local_path(next),
         )
-    return _form(request, core, next, token=token)
+    return form(token=token)
 
 
 @router.get("/account")
-def account_page(request: Request, account: Learner, core: TheCore) -> HTMLResponse:
+def account_page(
+    request: Request,
+    account: Learner,
+    labs: Inject[Labs],
+    settings: Inject[Settings],
+    classes: Inject[Classes],
+    outbox: Inject[Outbox],
+) -> HTMLResponse:
     return render(
         request,
         "account/account.html",
-        kept_homes=core.labs.kept_homes(account.id),
-        keep_days=core.settings.keep_reset_days,
-        classes=core.classes.joined_by(account.id),
-        sends_mail=core.outbox.configured,
+        kept_homes=labs.kept_homes(account.id),
+        keep_days=settings.keep_reset_days,
+        classes=classes.joined_by(account.id),
+        sends_mail=outbox.configured,
     )
 
 
 @router.get("/imprint")
 @router.get("/privacy")
-def legal(request: Request, _: Visitor, core: TheCore) -> HTMLResponse:
+def legal(request: Request, _: Visitor, database: Inject[Database]) -> HTMLResponse:
     name = request.url.path.strip("/")
-    text = core.database.option("pages").get(name, "")
+    text = database.option("pages").get(name, "")
     return render(request, "legal.html", name=name, text=Markup(render_markdown(text)))
 
 
@@ -121,23 +163,3 @@ def choose_language(language: str, next: str = "/") -> Response:
     else:
         raise NotFound
     return response
-
-
-def _form(request: Request, core: Core, next: str, **context: Any) -> HTMLResponse:
-    """The template is named after the address."""
-    return render(
-        request,
-        f"account{request.url.path}.html",
-        content_language=_language_at(core, local_path(next)),
-        next=local_path(next),
-        sends_mail=core.outbox.configured,
-        **context,
-    )
-
-
-def _language_at(core: Core, path: str) -> str | None:
-    """Somebody on their way from a lesson, and back to it, stays in its language."""
-    lesson_id = unquote(urlsplit(path).path).removeprefix("/lessons/").replace("\0", "")
-    with contextlib.suppress(Refusal):
-        return core.catalogue.lesson(lesson_id, signed_in=False).language
-    return None

@@ -4,103 +4,146 @@ import contextlib
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
-from labrun_lab.channels import Declined
-from labrun_orchestrator.admin.overview import AccountQuery, LabQuery, Paging
+from labrun_lab.protocol.errors import LabError
+from labrun_orchestrator.accounts.invitations import Invitations
+from labrun_orchestrator.accounts.roster import Roster
+from labrun_orchestrator.accounts.signup import SignUp
+from labrun_orchestrator.admin.queries import AccountQuery, AdminQueries, LabQuery, Paging
 from labrun_orchestrator.courses.folders import NONE_FOUND
-from labrun_orchestrator.labs.hosts import is_alive
+from labrun_orchestrator.courses.library import Library
+from labrun_orchestrator.labs.gateway import Gateway, ReadAgentLog
+from labrun_orchestrator.labs.hosts import Hosts, is_alive
+from labrun_orchestrator.labs.labs import Labs
 from labrun_orchestrator.labs.limits import Limits
+from labrun_orchestrator.mail.outbox import Outbox
+from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.states import LabState
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.teaching.classes import Classes
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import HTMLResponse
 
-from labrun_web.api.admin import Seeing
-from labrun_web.rendering import render
-from labrun_web.site import Admin, TheCore
+from labrun_web.injection import Inject
+from labrun_web.responses.rendering import render
+from labrun_web.security.identity import ADMINS_ONLY
 
 
-def _count_failing_mail(_: Admin, request: Request, core: TheCore) -> None:
-    """Every page of the console warns of it."""
-    request.state.failing_mail = core.outbox.count_failing()
+def _count_failing_mail(request: Request, outbox: Inject[Outbox]) -> None:
+    """Counts them for the warning on every page of the console."""
+    request.state.failing_mail = outbox.count_failing()
 
 
-router = APIRouter(prefix="/admin", dependencies=[Depends(_count_failing_mail)])
+router = APIRouter(prefix="/admin", dependencies=[ADMINS_ONLY, Depends(_count_failing_mail)])
 
 
 @router.get("")
-def labs(see: Seeing, request: Request, wanted: Annotated[LabQuery, Query()]) -> HTMLResponse:
-    return render(request, "admin/labs.html", wanted=wanted, found=see.labs(wanted))
+def labs_page(
+    queries: Inject[AdminQueries], request: Request, wanted: Annotated[LabQuery, Query()]
+) -> HTMLResponse:
+    return render(request, "admin/labs.html", wanted=wanted, found=queries.labs(wanted))
 
 
 @router.get("/accounts")
-def accounts(
-    see: Seeing, request: Request, core: TheCore, wanted: Annotated[AccountQuery, Query()]
+def accounts_page(
+    queries: Inject[AdminQueries],
+    request: Request,
+    roster: Inject[Roster],
+    wanted: Annotated[AccountQuery, Query()],
 ) -> HTMLResponse:
-    inactive = {days: core.roster.count_inactive(days) for days in (90, 180, 365)}
-    found = see.accounts(wanted)
+    inactive = {days: roster.count_inactive(days) for days in (90, 180, 365)}
+    found = queries.accounts(wanted)
     return render(request, "admin/accounts.html", wanted=wanted, found=found, inactive=inactive)
 
 
 @router.get("/accounts/{account_id}")
-async def account(see: Seeing, request: Request, core: TheCore, account_id: str) -> HTMLResponse:
-    person = await run_in_threadpool(core.roster.get, account_id)
-    lab = await run_in_threadpool(core.labs.status, person.id)
+async def account_page(
+    queries: Inject[AdminQueries],
+    request: Request,
+    roster: Inject[Roster],
+    labs: Inject[Labs],
+    gateway: Inject[Gateway],
+    classes: Inject[Classes],
+    settings: Inject[Settings],
+    account_id: str,
+) -> HTMLResponse:
+    person = await run_in_threadpool(roster.get, account_id)
+    lab = await run_in_threadpool(labs.status, person.id)
     agent_log = ""
-    if lab.state == "running":
-        with contextlib.suppress(Declined):
-            agent_log = (await core.gateway.call(lab.address, "log", lab=lab.id))["text"]
+    if lab.state == LabState.RUNNING:
+        with contextlib.suppress(LabError):
+            agent_log = (await gateway.to_lab(lab).call(ReadAgentLog())).text
     return render(
         request,
         "admin/account.html",
         person=person,
         lab=lab,
-        taught=await run_in_threadpool(core.classes.taught_by, person.id),
-        usual=Limits.of(core.settings, None),
+        taught=await run_in_threadpool(classes.taught_by, person.id),
+        usual=Limits.of(settings, None),
         agent_log=agent_log,
-        log=await run_in_threadpool(see.lab_log, lab.id or ""),
-        runs=await run_in_threadpool(see.recent_runs, person.id),
+        log=await run_in_threadpool(queries.lab_log, lab.id or ""),
+        runs=await run_in_threadpool(queries.recent_runs, person.id),
     )
 
 
 @router.get("/hosts")
-def hosts(see: Seeing, request: Request, core: TheCore) -> HTMLResponse:
+def hosts_page(
+    queries: Inject[AdminQueries],
+    request: Request,
+    hosts: Inject[Hosts],
+    database: Inject[Database],
+) -> HTMLResponse:
     return render(
         request,
         "admin/hosts.html",
-        hosts=[(host, is_alive(host)) for host in core.hosts.all()],
-        hours=see.last_day(),
-        backup_at=core.database.option("backup").get("at"),
+        hosts=[(host, is_alive(host)) for host in hosts.all()],
+        hours=queries.last_day(),
+        backup_at=database.option("backup").get("at"),
     )
 
 
 @router.get("/courses")
-def courses(_: Admin, request: Request, core: TheCore) -> HTMLResponse:
+def courses_page(
+    request: Request, library: Inject[Library], database: Inject[Database]
+) -> HTMLResponse:
     versions = [
-        {"version": version, "published": published, "builds": core.library.builds(version)}
-        for version, published in core.library.versions()
+        {"version": version, "published": published, "builds": library.builds(version)}
+        for version, published in library.versions()
     ]
-    none_found = core.database.option(NONE_FOUND)
+    none_found = database.option(NONE_FOUND)
     return render(request, "admin/courses.html", versions=versions, none_found=none_found)
 
 
 @router.get("/settings")
-def settings(_: Admin, request: Request, core: TheCore) -> HTMLResponse:
+def settings_page(
+    request: Request,
+    signup: Inject[SignUp],
+    outbox: Inject[Outbox],
+    invitations: Inject[Invitations],
+    database: Inject[Database],
+) -> HTMLResponse:
     return render(
         request,
         "admin/settings.html",
-        policy=core.signup.policy(),
-        sends_mail=core.outbox.configured,
-        invitations=core.invitations.all(),
-        pages=core.database.option("pages"),
+        policy=signup.policy(),
+        sends_mail=outbox.configured,
+        invitations=invitations.all(),
+        pages=database.option("pages"),
     )
 
 
 @router.get("/mail")
-def mail(
-    see: Seeing, request: Request, core: TheCore, wanted: Annotated[Paging, Query()]
+def mail_page(
+    queries: Inject[AdminQueries],
+    request: Request,
+    outbox: Inject[Outbox],
+    wanted: Annotated[Paging, Query()],
 ) -> HTMLResponse:
-    found, sends_mail = see.unsent_mail(wanted), core.outbox.configured
+    found, sends_mail = queries.unsent_mail(wanted), outbox.configured
     return render(request, "admin/mail.html", wanted=wanted, found=found, sends_mail=sends_mail)
 
 
 @router.get("/audit")
-def audit(see: Seeing, request: Request, wanted: Annotated[Paging, Query()]) -> HTMLResponse:
-    return render(request, "admin/audit.html", wanted=wanted, found=see.audit(wanted))
+def audit_page(
+    queries: Inject[AdminQueries], request: Request, wanted: Annotated[Paging, Query()]
+) -> HTMLResponse:
+    return render(request, "admin/audit.html", wanted=wanted, found=queries.audit(wanted))

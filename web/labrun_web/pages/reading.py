@@ -6,20 +6,23 @@ from typing import Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request
-from labrun_orchestrator.core import Core
-from labrun_orchestrator.courses.catalogue import StoredCourse, StoredLesson
+from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
 from labrun_orchestrator.errors import NotFound
-from labrun_orchestrator.lessons.highlight import highlight
-from labrun_orchestrator.lessons.outputs import render_output
+from labrun_orchestrator.learning.work import Workbook
+from labrun_orchestrator.lessons.rendering.highlight import highlight
+from labrun_orchestrator.lessons.rendering.outputs import render_output
+from labrun_orchestrator.storage.blobs import Blobs
 from labrun_orchestrator.storage.tables import Account
 from markupsafe import Markup
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from labrun_web.downloads import ranged
-from labrun_web.guard import POLICY
-from labrun_web.page_messages import edition
-from labrun_web.rendering import render, templates
-from labrun_web.site import TheCore, Visitor, language_of
+from labrun_web.injection import Inject
+from labrun_web.language import language_of
+from labrun_web.live.page_messages import edition
+from labrun_web.responses.downloads import ranged
+from labrun_web.responses.rendering import render, templates
+from labrun_web.security.guard import POLICY
+from labrun_web.security.identity import Visitor
 from labrun_web.views import WorkView
 
 router = APIRouter()
@@ -35,22 +38,30 @@ _FRAME_POLICY = (
 
 
 @router.get("/")
-def catalogue(request: Request, account: Visitor, core: TheCore) -> HTMLResponse:
-    courses = core.catalogue.courses(signed_in=account is not None)
-    standing = core.workbook.standing(account.id) if account else None
-    written_in = core.workbook.lessons(account.id) if account else set()
+def catalogue_page(
+    request: Request, account: Visitor, catalogue: Inject[Catalogue], workbook: Inject[Workbook]
+) -> HTMLResponse:
+    courses = catalogue.courses(account)
+    progress = workbook.progress(account.id) if account else None
+    written_in = workbook.lessons(account.id) if account else set()
     withdrawn = sorted(written_in.difference(*(course.lessons for course in courses)))
     return render(
-        request, "catalogue.html", courses=courses, standing=standing, withdrawn=withdrawn
+        request, "catalogue.html", courses=courses, progress=progress, withdrawn=withdrawn
     )
 
 
 @router.get("/lessons/{lesson_id:path}")
-def lesson_page(lesson_id: str, request: Request, account: Visitor, core: TheCore) -> Response:
+def lesson_page(
+    lesson_id: str,
+    request: Request,
+    account: Visitor,
+    catalogue: Inject[Catalogue],
+    workbook: Inject[Workbook],
+) -> Response:
     try:
-        lesson = core.catalogue.lesson(lesson_id, signed_in=account is not None)
+        lesson = catalogue.lesson(lesson_id, account)
     except NotFound:
-        if not (work := core.workbook.of(account.id, lesson_id) if account else []):
+        if not (work := workbook.of(account.id, lesson_id) if account else []):
             raise
         return render(request, "lesson_withdrawn.html", status=404, name=lesson_id, work=work)
     if lesson.id != lesson_id:
@@ -62,7 +73,7 @@ def lesson_page(lesson_id: str, request: Request, account: Visitor, core: TheCor
         content_language=lesson.language,
         lesson=lesson,
         body=_body(lesson.course, lesson.id, language, account is not None),
-        state=_state(core, account, lesson) if account else None,
+        state=_state(workbook, account, lesson) if account else None,
     )
     if account:
         page.headers["Content-Security-Policy"] = _LEARNERS_POLICY
@@ -71,10 +82,16 @@ def lesson_page(lesson_id: str, request: Request, account: Visitor, core: TheCor
 
 @router.get("/assets/{course}/{sha256}/{name:path}")
 def asset(
-    course: str, sha256: str, name: str, request: Request, account: Visitor, core: TheCore
+    course: str,
+    sha256: str,
+    name: str,
+    request: Request,
+    account: Visitor,
+    catalogue: Inject[Catalogue],
+    blobs: Inject[Blobs],
 ) -> Response:
-    stored = core.catalogue.course(course, signed_in=account is not None)
-    file = core.catalogue.asset(stored, sha256)
+    stored = catalogue.course(course, account)
+    file = catalogue.asset(stored, sha256)
     kind = mimetypes.guess_type(name)[0] or ""
     headers = {
         # An SVG opened by itself is a page, and must not be one of ours.
@@ -83,7 +100,7 @@ def asset(
     }
     if not kind.startswith(("image/", "audio/", "video/")):
         kind, headers["Content-Disposition"] = "application/octet-stream", "attachment"
-    return ranged(request, functools.partial(core.blobs.read, sha256), file.size, kind, headers)
+    return ranged(request, functools.partial(blobs.read, sha256), file.size, kind, headers)
 
 
 @router.get("/output-frame")
@@ -96,7 +113,7 @@ def output_frame(request: Request) -> HTMLResponse:
 
 @functools.lru_cache(maxsize=256)
 def _body(course: StoredCourse, lesson_id: str, language: str, signed_in: bool) -> Markup:
-    """The same for all visitors, and for all learners: the page's script adds their own work."""
+    """Renders a lesson once for all visitors, and once for all learners. A script adds the work."""
     lesson = course.lesson(lesson_id)
     template = templates(language).get_template("lesson_body.html")
     return Markup(
@@ -110,8 +127,8 @@ def _body(course: StoredCourse, lesson_id: str, language: str, signed_in: bool) 
     )
 
 
-def _state(core: Core, account: Account, lesson: StoredLesson) -> dict[str, Any]:
-    work = core.workbook.of(account.id, lesson.id)
+def _state(workbook: Workbook, account: Account, lesson: StoredLesson) -> dict[str, Any]:
+    work = workbook.of(account.id, lesson.id)
     return {
         "lesson": lesson.id,
         "lineage": f"{lesson.course.name}/{lesson.content.lineage}",

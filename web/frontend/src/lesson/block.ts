@@ -1,4 +1,5 @@
 import { call } from "../api";
+import type { NewRun } from "../api_types";
 import { attempt, confirmed, find, wire } from "../dom";
 import { explainGone } from "./banners";
 import { Editor } from "./editor";
@@ -42,10 +43,8 @@ export class Block {
   readonly editor?: Editor;
   private result?: Result;
   private shown?: RunName;
-  private status?: Run["status"];
-  /** A run that has shown nothing yet, and so may be waiting for its turn on a full server. */
-  private silentRun?: Run;
-  private inLine = false;
+  private latest?: Run;
+  private isWaiting = false;
   private submitting = false;
   private ticker = 0;
   private waiters: (() => void)[] = [];
@@ -93,7 +92,7 @@ export class Block {
       try {
         await flush();
         this.host.starting(this.kind);
-        const asked = {
+        const asked: NewRun = {
           lesson: page.lesson,
           kind: this.kind,
           source: this.source,
@@ -129,8 +128,7 @@ export class Block {
     if (!this.turnTo(run)) return;
     const fresh = events.filter((event) => this.outputs.add(event)).at(-1);
     if (!fresh || !this.isRunning) return;
-    this.showInLine(null);
-    this.silentRun = undefined;
+    this.showWaiting(undefined);
     if (fresh.type !== "prompt") this.remarks.replaceChildren();
     else if (this.kind === "command") this.remarks.replaceChildren(terminalPrompt(this));
     else {
@@ -141,10 +139,10 @@ export class Block {
 
   showRun({ run, result, explanation }: RunNews): void {
     if (!this.turnTo(run) || run.status === this.status) return;
-    this.status = this.element.dataset.status = run.status;
+    this.latest = run;
+    this.element.dataset.status = run.status;
     this.result = result;
-    this.silentRun = run.status === "running" ? run : undefined;
-    this.inLine = false;
+    this.isWaiting = false;
     this.showState(run);
     this.showButtons();
     this.markIfOutdated();
@@ -161,12 +159,12 @@ export class Block {
     if (this.editor && this.editor.source !== source) this.editor.replace(source, true);
   }
 
-  showInLine(message: string | null): void {
-    if (!this.silentRun || this.inLine === (message !== null)) return;
-    this.inLine = message !== null;
-    const status = this.inLine ? "queued" : "running";
-    this.showState({ ...this.silentRun, status, elapsed: 0 });
-    this.remarks.replaceChildren(...(message ? [remark("help", message)] : []));
+  showWaiting(reason: string | undefined): void {
+    if (!this.isRunning || this.isWaiting === Boolean(reason)) return;
+    this.isWaiting = Boolean(reason);
+    const status = reason ? "queued" : "running";
+    if (this.latest) this.showState({ ...this.latest, status, elapsed: 0 });
+    this.remarks.replaceChildren(...(reason ? [remark("help", reason)] : []));
   }
 
   showNotes(notes: Note[]): void {
@@ -175,6 +173,10 @@ export class Block {
     if (shown.join() !== notes.map((note) => note.id).join()) {
       place.replaceChildren(...notes.map(teachersNote));
     }
+  }
+
+  private get status(): Run["status"] | undefined {
+    return this.latest?.status;
   }
 
   private get source(): string {
@@ -190,7 +192,7 @@ export class Block {
     if (this.shown && run.number < this.shown.number) return false;
     if (run.id !== this.shown?.id) {
       this.shown = run;
-      this.status = undefined;
+      this.latest = undefined;
       this.outputs.reset();
       this.remarks.replaceChildren();
       this.element.querySelector(".saved")?.remove();

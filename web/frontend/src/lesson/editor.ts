@@ -17,6 +17,7 @@ import { Transaction } from "@codemirror/state";
 import { EditorView, keymap } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { call } from "../api";
+import type { Completions, Cursor } from "../api_types";
 import { page, text } from "./page";
 
 // The classes are Pygments', so code looks the same before and after it becomes editable.
@@ -33,6 +34,7 @@ export interface EditorEvents {
   run(moveOn: boolean): void;
 }
 
+/** A cell's code editor. */
 export class Editor {
   private readonly view: EditorView;
 
@@ -94,12 +96,10 @@ function completeWord(view: EditorView): boolean {
 async function askKernel({ state, pos }: CompletionContext) {
   // Python counts code points, and JavaScript UTF-16 units.
   const before = [...state.sliceDoc(0, pos)];
-  const asked = { lesson: page.lesson, code: state.doc.toString(), cursor: before.length };
-  const found = await call<{ matches: string[]; start: number }>(
-    "POST",
-    "/api/lab/kernel/complete",
-    asked,
-  ).catch(() => null);
+  const asked: Cursor = { lesson: page.lesson, code: state.doc.toString(), cursor: before.length };
+  const found = await call<Completions>("POST", "/api/lab/kernel/complete", asked).catch(
+    () => null,
+  );
   return (
     found && {
       from: before.slice(0, found.start).join("").length,

@@ -1,26 +1,14 @@
 import { address, call, Refusal, request } from "../api";
+import type { Entry, Listing } from "../api_types";
 import { attempt, button, confirmed, find, make, toast, wire } from "../dom";
 import { page, showSheet, text } from "./page";
-
-interface Entry {
-  name: string;
-  folder: boolean;
-  /** Null for a course file that the learner has deleted. */
-  size: number | null;
-  from_course: boolean;
-}
-
-interface Listing {
-  entries: Entry[];
-  more: boolean;
-  free: number | null;
-}
 
 const PREVIEW_BYTES = 100_000;
 // No SVG: opened from its blob address, it would be a page on our origin.
 const PICTURE = /\.(png|jpe?g|gif|webp)$/i;
 const UNITS = ["byte", "kilobyte", "megabyte", "gigabyte"];
 
+/** The pane that lists a folder of the home. */
 export class Files {
   private folder = page.workdir;
 

@@ -1,14 +1,10 @@
 import { address, call } from "../api";
+import type { PastRun } from "../api_types";
 import { button, confirmed, make } from "../dom";
 import { enrich } from "../enrich";
 import type { Editor } from "./editor";
-import { labelOf, type Result, type Run } from "./messages";
+import { labelOf } from "./messages";
 import { page, showSheet, text } from "./page";
-
-interface PastRun extends Run, Pick<Result, "source" | "judgement"> {
-  ended_at: number;
-  html: string;
-}
 
 export async function showHistory(block: string, editor?: Editor) {
   const runs = await call<PastRun[]>("GET", address("/api/runs", { lesson: page.lesson, block }));

@@ -55,8 +55,9 @@ function take(message: Message): void {
     if (isOutdated() !== wasOutdated) showWork();
     showNotices(message.notices);
     notebook.showNotes(message.notes);
-    const inLine = message.lab.reason === "host_busy" ? message.lab.message : null;
-    for (const block of notebook.blocks.values()) block.showInLine(inLine);
+    for (const block of notebook.blocks.values()) {
+      block.showWaiting(message.waiting[block.openRun ?? ""]);
+    }
   } else if (message.type === "work") {
     catchUp(message.revision);
   } else if (message.type === "terminal") {

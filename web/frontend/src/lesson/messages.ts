@@ -1,30 +1,14 @@
 // What the server sends over the page's WebSocket, and with the page itself.
 
-export type Kind = "command" | "cell";
-export type Status = "queued" | "running" | "succeeded" | "failed" | "stopped" | "interrupted";
-export type LabState = "stopped" | "queued" | "starting" | "running" | "stopping" | "failed";
+import type * as api from "../api_types";
 
-export interface RunName {
-  id: string;
-  block: string | null;
-  /** Later runs have higher numbers. */
-  number: number;
-}
-
-export interface Run extends RunName {
-  status: Status;
-  exit_code: number | null;
-  reason: string | null;
-  message: string | null;
-  seconds: number | null;
-  elapsed: number | null;
-  check: { verdict: "passed" | "failed" | "timed_out" | "not_run"; hint: string } | null;
-}
+export type Kind = api.NewRun["kind"];
+export type Run = Omit<api.RunView, "text" | "outputs" | "truncated" | "prompt">;
+export type RunName = Pick<Run, "id" | "block" | "number">;
+export type Work = api.WorkView;
 
 /** Of a run that has ended. */
-export interface Result {
-  source: string;
-  judgement: "passed" | "failed_as_meant" | "unfinished" | "not_passed";
+export interface Result extends Pick<api.PastRun, "source" | "judgement"> {
   /** Whether its block counts as done. A run that was stopped leaves that as it was. */
   passed: boolean;
 }
@@ -57,7 +41,9 @@ export interface Note {
 
 export interface State {
   type: "state";
-  lab: { state: LabState; reason: string | null; message: string | null; place: number | null };
+  lab: api.LabView;
+  /** Why runs have not begun, in words, by their ids. */
+  waiting: Record<string, string>;
   packages: "building" | "failed" | null;
   notes: Note[];
   notices: { id: string; text: string }[];
@@ -75,17 +61,7 @@ export type Message =
   | { type: "terminal" }
   | { type: "terminal_lost"; message: string | null };
 
-export interface Work {
-  key: string;
-  kind: "edit" | "answer" | "code" | "text" | "displaced";
-  text: string;
-  revision: string;
-  after: string | null;
-  correct: boolean | null;
-  html: string | null;
-}
-
-export function isOpen(status: Status): boolean {
+export function isOpen(status: api.RunStatus): boolean {
   return status === "queued" || status === "running";
 }
 

@@ -1,6 +1,7 @@
 // The lesson's blocks together: their order, the learner's own cells, and running many.
 
 import { address, call } from "../api";
+import type { NotebookFile } from "../api_types";
 import { confirmed, find, make, toast, wire } from "../dom";
 import { explainGone, isOutdated } from "./banners";
 import { blanks } from "./blanks";
@@ -13,6 +14,7 @@ import { enableTextCell } from "./text_cell";
 
 type Outside = Pick<BlockHost, "starting" | "started" | "focusTerminal">;
 
+/** All blocks of the page. */
 export class Notebook {
   readonly blocks = new Map<string, Block>();
   private readonly textCells = new Map<string, (saved?: Work) => void>();
@@ -201,11 +203,9 @@ function keepFocusInView(above: HTMLElement): void {
 async function openInJupyterLab(): Promise<void> {
   await flush();
   const asked = { lesson: page.lesson };
-  const { path, kept } = await call<{ path: string; kept: boolean }>(
-    "POST",
-    "/api/files/notebook",
-    asked,
-  ).catch(explainGone);
+  const { path, kept } = await call<NotebookFile>("POST", "/api/files/notebook", asked).catch(
+    explainGone,
+  );
   const href = address("/jupyterlab", { path });
   const link = make(
     "a",

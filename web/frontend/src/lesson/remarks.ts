@@ -1,6 +1,7 @@
 // What is said below a block's output: reasons, checks, explanations and prompts.
 
 import { address, call, Refusal } from "../api";
+import type { Foreground } from "../api_types";
 import { attempt, button, confirmed, make } from "../dom";
 import type { Block } from "./block";
 import { restartLab } from "./lab_panel";
@@ -71,10 +72,7 @@ function remedies(block: Block, run: Run): Node[] {
   if (run.reason === "terminal_busy") {
     const free = async () => {
       const lesson = page.lesson;
-      const asking = call<{ program: string | null }>(
-        "GET",
-        address("/api/lab/terminal", { lesson }),
-      );
+      const asking = call<Foreground>("GET", address("/api/lab/terminal", { lesson }));
       const { program } = await asking.catch(() => ({ program: text("program") }));
       if (program) {
         if (!(await confirmed(text("confirmStopProgram", { name: program })))) return;

@@ -7,6 +7,7 @@ const KEYS_PER_MESSAGE = 32 * 1024;
 const ESCAPE = 0x1b;
 const FULL_RESET = "\x1bc";
 
+/** The page's view of the lesson's terminal. */
 export class Terminal {
   private readonly xterm = new Xterm({
     fontFamily: FONT,

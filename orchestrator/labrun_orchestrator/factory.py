@@ -1,0 +1,91 @@
+"""Builds the services. Only entry points import this, and hand each part what it needs."""
+
+from labrun_orchestrator import installation
+from labrun_orchestrator.accounts.access import Access
+from labrun_orchestrator.accounts.invitations import Invitations
+from labrun_orchestrator.accounts.roster import Roster
+from labrun_orchestrator.accounts.sessions import Sessions
+from labrun_orchestrator.accounts.signup import SignUp
+from labrun_orchestrator.admin.actions import AdminActions, Operator
+from labrun_orchestrator.admin.queries import AdminQueries
+from labrun_orchestrator.bus import Bus
+from labrun_orchestrator.courses.catalogue import Catalogue
+from labrun_orchestrator.courses.checks import CourseChecks
+from labrun_orchestrator.courses.folders import CourseFolders
+from labrun_orchestrator.courses.library import Library
+from labrun_orchestrator.labs.gateway import Gateway
+from labrun_orchestrator.labs.hosts import Hosts
+from labrun_orchestrator.labs.labs import Labs
+from labrun_orchestrator.labs.notices import Notices
+from labrun_orchestrator.learning.export import Exports
+from labrun_orchestrator.learning.work import Workbook
+from labrun_orchestrator.mail.outbox import Outbox
+from labrun_orchestrator.maintenance.backup import Backups
+from labrun_orchestrator.maintenance.restore import Restorer
+from labrun_orchestrator.maintenance.retention import Retention
+from labrun_orchestrator.runs.ledger import Ledger
+from labrun_orchestrator.runs.runs import Runs
+from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.storage.blobs import Blobs
+from labrun_orchestrator.storage.database import Database
+from labrun_orchestrator.storage.tables import Account
+from labrun_orchestrator.teaching.board import Boards
+from labrun_orchestrator.teaching.classes import Classes
+from labrun_orchestrator.throttle import Throttle
+
+
+class Services:
+    """All of an installation's services. Making them connects to nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.installation = installation.load(settings)
+        self.database = database = Database(self.installation.database_url)
+        self.bus = bus = Bus(self.installation.redis_url)
+        self.throttle = throttle = Throttle(bus)
+        self.outbox = outbox = Outbox(settings, database)
+
+        self.gateway = Gateway(self.installation)
+        self.hosts = Hosts(database)
+        self.labs = labs = Labs(settings, database, bus)
+        self.notices = Notices(database, bus)
+
+        self.blobs = Blobs(database)
+        self.catalogue = catalogue = Catalogue(database)
+        self.library = Library(settings, database, self.blobs, catalogue)
+        self.folders = CourseFolders(database, self.library)
+        self.checks = CourseChecks(settings, database)
+
+        self.runs = Runs(database, bus, labs, throttle)
+        self.ledger = Ledger(settings, database, bus)
+        self.workbook = Workbook(database, bus, catalogue, throttle)
+        self.exports = Exports(database, catalogue, self.workbook, self.runs, throttle)
+        self.classes = Classes(database, bus, catalogue, labs, throttle)
+        self.boards = Boards(database, self.classes)
+
+        self.sessions = Sessions(database, bus)
+        self.invitations = Invitations(settings, database, throttle)
+        self.signup = SignUp(settings, database, throttle, outbox, self.invitations)
+        self.access = Access(settings, database, self.sessions, self.signup, throttle, outbox)
+        self.roster = Roster(database, self.sessions, labs)
+
+        self.admin_queries = AdminQueries(database)
+        self.backups = Backups(settings, database, self.hosts, self.gateway)
+        self.restorer = Restorer(database, self.hosts, self.gateway)
+        self.retention = Retention(settings, database, outbox, self.ledger, self.roster)
+
+    def admin_actions(self, actor: Account | Operator) -> AdminActions:
+        return AdminActions(
+            actor,
+            self.database,
+            self.labs,
+            self.notices,
+            self.hosts,
+            self.library,
+            self.checks,
+            self.roster,
+            self.classes,
+            self.access,
+            self.signup,
+            self.invitations,
+        )

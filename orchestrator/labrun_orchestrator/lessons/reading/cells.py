@@ -1,0 +1,85 @@
+"""Reads a notebook's cells into a draft, whichever file they came from."""
+
+from labrun_orchestrator.lessons.markdown.markup import folded
+from labrun_orchestrator.lessons.markdown.passage import Passage
+from labrun_orchestrator.lessons.model import Kind, Problem
+from labrun_orchestrator.lessons.privacy import answers
+from labrun_orchestrator.lessons.privacy.names import is_for_instructors
+from labrun_orchestrator.lessons.privacy.paths import instructors_note
+from labrun_orchestrator.lessons.reading import otter
+from labrun_orchestrator.lessons.reading.cell import Cell
+from labrun_orchestrator.lessons.reading.draft import Code, Draft
+from labrun_orchestrator.lessons.reading.prose import fenced, read_passage
+from labrun_orchestrator.lessons.text import front_matter, string_at
+
+
+def read_cells(draft: Draft, cells: list[Cell], metadata: object) -> None:
+    language = _language(metadata)
+    kinds: dict[str, Kind] = {"python": "cell", "bash": "command"}
+    if language not in kinds:
+        message = f"The notebook is in {language}, which labs do not run. Its code is only shown."
+        draft.problems.append(Problem(severity="warning", file=draft.file, line=1, message=message))
+    # Shift-Enter in the last cell leaves an empty one behind, which is no exercise.
+    while len(cells) > 1 and cells[-2].type == "code" and not cells[-1].source.strip():
+        cells.pop()
+    if cells and cells[0].type != "code":
+        settings, cells[0].source = front_matter(cells[0].source)
+        draft.settings |= settings
+    draft.title = draft.title or string_at(draft.settings, "title").strip()
+    if (from_master := otter.as_lesson(cells, runs=language == "python")) is not None:
+        cells, draft.has_answers = from_master, True
+    for cell in cells:
+        if is_for_instructors(*cell.tags):
+            draft.problems.append(instructors_note(draft.file, cell.line))
+        elif cell.type == "code":
+            _code(draft, cell, language, kinds.get(language))
+        elif cell.tags & {"solution", "check", "remove-cell"}:
+            draft.has_answers |= "remove-cell" not in cell.tags
+        else:
+            _text(draft, cell)
+
+
+def _language(metadata: object) -> str:
+    language = (
+        string_at(metadata, "kernelspec", "language")
+        or string_at(metadata, "language_info", "name")
+    ).lower()
+    kernel = string_at(metadata, "kernelspec", "name").lower().partition("-")[0]
+    language = language or {"ir": "r", "julia": "julia", "bash": "bash"}.get(kernel, "")
+    # VS Code writes "plaintext" until a kernel has been chosen.
+    return "python" if language in ("", "plaintext") or "python" in language else language
+
+
+def _code(draft: Draft, cell: Cell, language: str, kind: Kind | None) -> None:
+    code = Code(cell.source, language, kind, cell.line, cell.tags, cell.outputs, cell.id)
+    code.graded, code.answer = cell.flag("nbgrader", "grade"), cell.flag("nbgrader", "solution")
+    code.stub = cell.stub
+    passage = Passage("", draft.file, cell.line, problems=draft.problems)
+    passage.tokens = draft.add_code(code)
+    draft.passages.append(passage)
+    for token in passage.tokens:
+        if token.type == "block":
+            draft.cells.append(token.meta["block"])
+        elif token.type == "shown_code":
+            source = fenced(token.content, language)
+            draft.cells.append({"cell_type": "markdown", "metadata": {}, "source": source})
+
+
+def _text(draft: Draft, cell: Cell) -> None:
+    parts = answers.split(cell.source, answers.TEXT_STUB, cell.line, prose=True)
+    text = parts.visible
+    if cell.flag("nbgrader", "solution") and "SOLUTION" not in parts.regions:
+        text = answers.TEXT_STUB
+    draft.has_answers |= text != cell.source
+    if cell.type != "markdown" and text.strip():
+        text = fenced(text.strip("\n"), "text")
+    # A picture that was pasted into an answer is part of it.
+    attachments = {
+        name: bundle
+        for name, bundle in cell.attachments.items()
+        if text == cell.source or name in text
+    }
+    passage = Passage(text, line=cell.line, on_one_line=cell.on_one_line, attachments=attachments)
+    read_passage(draft, passage, fences_run=False, cells_run=False)
+    if "hide-cell" in cell.tags:
+        passage.tokens = folded(passage.tokens)

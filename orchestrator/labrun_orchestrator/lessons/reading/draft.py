@@ -1,0 +1,180 @@
+"""A lesson while it is being read: its blocks with their answers, and its prose as tokens."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from markdown_it.token import Token
+
+from labrun_orchestrator.lessons import limits
+from labrun_orchestrator.lessons.markdown.anchors import Anchors
+from labrun_orchestrator.lessons.markdown.markup import folded, shown_code
+from labrun_orchestrator.lessons.markdown.passage import Passage
+from labrun_orchestrator.lessons.model import Blank, Block, Heading, Kind, Problem
+from labrun_orchestrator.lessons.privacy import answers
+
+_FOLDING = {"hide-input", "remove-input", "hide-cell", "remove-cell"}
+_WITHOUT_OUTPUT = {"hide-output", "remove-output", "hide-cell", "remove-cell"}
+_NOT_RUN = {"no-run", "norun", "noeval", "skip-execution"}
+
+
+@dataclass
+class Code:
+    """A fence or a code cell, as the author wrote it."""
+
+    source: str
+    language: str
+    kind: Kind | None
+    """None for code that is only shown."""
+    line: int
+    tags: set[str] = field(default_factory=set)
+    outputs: list[dict[str, Any]] = field(default_factory=list)
+    cell_id: str | None = None
+    graded: bool = False
+    """nbgrader's test cell."""
+    answer: bool = False
+    """nbgrader's answer cell."""
+    stub: str | None = None
+
+
+@dataclass
+class Draft:
+    """A lesson that is still being read. Every format's reader fills one."""
+
+    file: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The front matter."""
+    title: str = ""
+    title_anchor: str | None = None
+    passages: list[Passage] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    removed: list[Block] = field(default_factory=list)
+    """The blocks among them that are tagged `remove-cell`."""
+    blanks: list[Blank] = field(default_factory=list)
+    headings: list[Heading] = field(default_factory=list)
+    anchors: Anchors = field(default_factory=Anchors)
+    labels: dict[str, str] = field(default_factory=dict)
+    """MyST's targets, which hold across the course, with the text that a reference shows."""
+    cells: list[Block | dict[str, Any]] = field(default_factory=list)
+    """The learner's notebook."""
+    problems: list[Problem] = field(default_factory=list)
+    has_answers: bool = False
+    prose: str = ""
+    """The paragraph or heading since the last block."""
+    _tested: Block | None = None
+
+    @property
+    def is_abridged(self) -> bool:
+        """Whether its file holds anything that learners must not see."""
+        return self.has_answers or any(each.severity == "withheld" for each in self.problems)
+
+    def add_code(self, code: Code) -> list[Token]:
+        """Takes the code in, and returns what the page shows in its place."""
+        code.source = code.source.lstrip("\n").rstrip()
+        if "solution" in code.tags:
+            return self._add_tagged_solution(code)
+        if "check" in code.tags:
+            self.add_check(code.source, code.line)
+            return []
+        stub = "# YOUR CODE HERE" if code.kind == "command" else code.stub or answers.CODE_STUB
+        parts = answers.split(code.source, stub, code.line)
+        solution = parts.solved if "SOLUTION" in parts.regions else None
+        if code.answer and solution is None and "YOUR CODE HERE" not in code.source:
+            parts.visible, solution = stub, parts.solved or None
+        hides = bool(parts.regions or solution)
+        self.has_answers |= hides
+        if code.kind is None or code.tags & _NOT_RUN:
+            return _shown(parts.visible, code)
+        tests = code.kind == "cell" and ("HIDDEN TESTS" in parts.regions or code.graded)
+        exercise = self._tested if tests and not (solution or code.answer) else None
+        if exercise:
+            self.add_check(code.source, code.line, exercise)
+            if not parts.visible.strip():
+                return []
+        block = self._add_block(code, parts.visible.rstrip(), solution, keep_outputs=not hides)
+        check = parts.tests if solution or code.answer else code.source
+        if tests and check and not exercise:
+            self.add_check(check, code.line)
+        if tests and not solution:
+            block.exercise = code.answer
+        self._tested = exercise or (block if block.exercise else None)
+        return [Token("block", "", 0, meta={"block": block})]
+
+    def add_solution(self, source: str, line: int) -> None:
+        self.has_answers = True
+        if not self.blocks:
+            self.fault(line, "This solution has no block before it.")
+            return
+        block = self.blocks[-1]
+        block.solution = f"{block.solution}\n{source}" if block.solution else source
+        block.exercise = True
+        # What the unfinished cell once raised says nothing about its solution.
+        block.raises &= not any(o["output_type"] == "error" for o in block.saved_outputs)
+        block.saved_outputs = []
+
+    def add_check(self, source: str, line: int, block: Block | None = None) -> None:
+        self.has_answers = True
+        if not self.blocks:
+            self.fault(line, "This check has no block before it.")
+            return
+        block = block or self.blocks[-1]
+        block.check = f"{block.check}\n{source}" if block.check else source
+        block.check_line = block.check_line or line
+
+    def fault(self, line: int, message: str) -> None:
+        self.problems.append(Problem(severity="error", file=self.file, line=line, message=message))
+
+    def _add_tagged_solution(self, code: Code) -> list[Token]:
+        last = self.blocks[-1] if self.blocks else None
+        if last and (not self.prose or (last.exercise and last.solution is None)):
+            self.add_solution(code.source, code.line)
+            return []
+        # The task is set in prose alone, and the learner needs somewhere to do it.
+        self.has_answers = True
+        if code.kind is None:
+            return []
+        code.tags = set()
+        block = self._add_block(code, "", code.source, keep_outputs=False)
+        return [Token("block", "", 0, meta={"block": block})]
+
+    def _add_block(
+        self, code: Code, source: str, solution: str | None, *, keep_outputs: bool
+    ) -> Block:
+        if len(self.blocks) >= limits.BLOCKS:
+            raise limits.Unreadable(f"A lesson may have {limits.BLOCKS} blocks at most.", code.line)
+        failed = any(output["output_type"] == "error" for output in code.outputs)
+        outputs = code.outputs if keep_outputs and not code.tags & _WITHOUT_OUTPUT else []
+        if self.has_answers:
+            # A traceback quotes the lines that it passed through, a solution's among them.
+            outputs = [o | {"traceback": []} if "traceback" in o else o for o in outputs]
+        block = Block(
+            id="",
+            kind=code.kind or "cell",
+            source=source,
+            line=code.line,
+            raises=failed or bool(code.tags & {"raises", "raises-exception"}),
+            exercise=solution is not None or answers.leaves_work(source),
+            folded=bool(code.tags & _FOLDING),
+            saved_outputs=outputs,
+            solution=solution,
+            cell_id=code.cell_id,
+            context=digest(self.prose),
+        )
+        self.blocks.append(block)
+        if "remove-cell" in code.tags:
+            self.removed.append(block)
+        self.prose = ""
+        return block
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _shown(source: str, code: Code) -> list[Token]:
+    if code.tags & {"remove-cell", "remove-input"} or not source:
+        return []
+    listing = shown_code(source, code.language)
+    if not code.tags & _FOLDING:
+        return [listing]
+    return folded([listing])

@@ -1,0 +1,88 @@
+"""Finishes a draft into a lesson, once every lesson that it may link to is known."""
+
+import posixpath
+import re
+from typing import Any
+
+from labrun_orchestrator.lessons.model import Block, Html, Lesson, Slot
+from labrun_orchestrator.lessons.reading.draft import Draft
+from labrun_orchestrator.lessons.reading.removed import drop_unneeded
+from labrun_orchestrator.lessons.rendering.links import Links, lesson_path
+from labrun_orchestrator.lessons.rendering.passages import Renderer
+from labrun_orchestrator.lessons.settings import Settings, language_tag, workdir
+from labrun_orchestrator.lessons.text import string_at
+from labrun_orchestrator.lessons.versions.identity import name_blanks, name_blocks
+from labrun_orchestrator.lessons.versions.lineage import History
+
+
+def finish(draft: Draft, links: Links, settings: Settings, history: History) -> Lesson:
+    drop_unneeded(draft)
+    name_blocks(draft.blocks, [lesson.blocks for lesson in history.lessons])
+    name_blanks(draft.blanks, [lesson.blanks for lesson in history.lessons])
+    parts: list[Html | Slot] = []
+    for passage in draft.passages:
+        parts += Renderer(passage, links).parts()
+    module = posixpath.dirname(draft.file)
+    own_workdir = string_at(draft.settings, "workdir")
+    default_workdir = module if settings.workdir is None else settings.workdir
+    stated = string_at(draft.settings, "lang") or string_at(draft.settings, "language")
+    return Lesson(
+        path=lesson_path(draft.file),
+        file=draft.file,
+        title=draft.title,
+        language=language_tag(stated) or settings.language or _chinese(draft),
+        module=module,
+        workdir=workdir(own_workdir, module) if own_workdir else default_workdir,
+        parts=parts,
+        headings=draft.headings,
+        blocks=draft.blocks,
+        blanks=draft.blanks,
+        notebook=_notebook(draft),
+        lineage=history.lineage,
+    )
+
+
+def _chinese(draft: Draft) -> str | None:
+    """A character is about a word, so they are weighed against words. Kana mean Japanese."""
+    prose = " ".join(
+        child.content
+        for passage in draft.passages
+        for token in passage.tokens
+        for child in token.children or []
+        if child.type == "text"
+    )
+    prose += draft.title
+    characters = len(re.findall("[\u4e00-\u9fff]", prose))
+    others = len(re.findall("[^\\W\\d\u4e00-\u9fff]+", prose))
+    kana = len(re.findall("[\u3040-\u30ff]", prose))
+    return "zh" if characters > max(others, 10 * kana) else None
+
+
+def _notebook(draft: Draft) -> list[dict[str, Any]]:
+    taken = {block.id for block in draft.blocks}
+    cells = []
+    for number, cell in enumerate(draft.cells):
+        if not isinstance(cell, Block):
+            name = f"text-{number}"
+            while name in taken:
+                name += "-"
+            cells.append({"id": name, **cell})
+        elif cell.id:
+            cells.append(_code_cell(cell))
+    return cells
+
+
+def _code_cell(block: Block) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"labrun": {"block": block.id}}
+    if block.raises:
+        metadata["tags"] = ["raises-exception"]
+    if block.folded:
+        metadata["jupyter"] = {"source_hidden": True}
+    return {
+        "id": block.id,
+        "cell_type": "code",
+        "metadata": metadata,
+        "source": f"%%bash\n{block.source}" if block.kind == "command" else block.source,
+        "execution_count": None,
+        "outputs": [],
+    }

@@ -1,0 +1,195 @@
+"""Turns an otter-grader master notebook into the cells of a lesson."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from labrun_orchestrator.lessons.limits import Inseparable
+from labrun_orchestrator.lessons.privacy import answers
+from labrun_orchestrator.lessons.reading.cell import Cell
+from labrun_orchestrator.lessons.text import string_at
+
+_FENCE = re.compile(r"^[ \t]*```otter[ \t]*\n(.*?)^[ \t]*```[ \t]*$", re.M | re.S)
+_BOUNDARY = re.compile(
+    r"\s*#\s*(?:(BEGIN)\s+(QUESTION)\b.*|ASSIGNMENT\s+CONFIG\b.*"
+    r"|(BEGIN|END)\s+(QUESTION|PROMPT|SOLUTION|TESTS)\s*)",
+    re.I | re.S,
+)
+_LIKE_A_BOUNDARY = re.compile(r"\s*#*\s*(BEGIN|END)\b", re.I)
+_IGNORED_CELL = re.compile(r"##\s*ignore\s*##|#\s*ignore", re.I)
+_IGNORED_REGION = re.compile(
+    r"^[ \t]*#\s*BEGIN\s*IGNORE.*?#\s*END\s*IGNORE.*?$\n?", re.I | re.M | re.S
+)
+_PLUGIN = re.compile(r"^.*#\s*BEGIN\s*PLUGIN(?s:.*?)(?:#\s*END\s*PLUGIN.*$\n?|\Z)", re.I | re.M)
+_IGNORED_LINE = re.compile(r"^.*# ?(IGNORE|SEED)[ \t]*$\n?", re.M)
+_SOLUTION_MARK = re.compile(r"#\s*(?:(?i:solution(\s+no\s+prompt)?\s*$)|SOLUTION)")
+_SEED = re.compile(r"# ?SEED[ \t]*$", re.M)
+_TEST_CONFIG = re.compile(r"\A.*#\s*BEGIN\s*TEST\s*CONFIG(?s:(.*?))#\s*END\s*TEST\s*CONFIG.*", re.I)
+_HIDDEN = re.compile(r"\A\s*#.*hidden|^[ \t]*hidden\s*:(?!\s*(false|no|off)\b)", re.I | re.M)
+_FAILURE_MESSAGE = re.compile(r"^failure_message: *[\"']?(.*?)[\"']? *$", re.M)
+_NUMPY_SCALAR = re.compile(r"\Anp\.(?:\w+\((.*)\)|(True|False)_)\Z")
+_SOLUTION_TAG = "otter-assign-solution-cell"
+
+# As in otter, a test passes if it shows what it showed when its author ran it.
+_CHECK = """\
+import contextlib as _contextlib, io as _io
+with _contextlib.redirect_stdout(_printed := _io.StringIO()):
+    exec({statements!r}, globals())
+    _value = eval({expression!r}, globals())
+_texts = [""] if _value is None else [repr(_value), str(_value)]
+_shown = ["".join((_printed.getvalue() + _text).split()) for _text in _texts]
+assert {expected!r} in _shown if {expected!r} else "False" not in _texts, {hint!r}"""
+
+
+@dataclass
+class _Region:
+    """The cells between a BEGIN marker and its END."""
+
+    kind: str
+    line: int
+    cells: list[Cell] = field(default_factory=list)
+
+
+def as_lesson(cells: list[Cell], *, runs: bool) -> list[Cell] | None:
+    """None for a notebook that is not otter's. Where its code `runs`, tests become checks."""
+    cells = [piece for cell in cells for piece in _unfenced(cell)]
+    if not any(_boundary(cell) or _SOLUTION_TAG in cell.tags for cell in cells):
+        return None
+    opened = [_Region("", 1)]
+    seeded = False
+    for cell in cells:
+        edge, kind = _boundary(cell) or (None, None)
+        if edge == "BEGIN" and kind:
+            if opened[-1].kind not in ("", "QUESTION") or opened[-1].kind == kind:
+                raise _never_ends(opened[-1])
+            opened.append(_Region(kind, cell.line))
+            seeded &= kind != "QUESTION"
+        elif edge == "END":
+            if kind not in [region.kind for region in opened]:
+                raise Inseparable(f"END {kind} has no BEGIN {kind}", cell.line)
+            if (region := opened.pop()).kind != kind:
+                raise _never_ends(region)
+            if kind == "TESTS":
+                checked = runs and any(each.type == "code" for each in opened[-1].cells)
+                opened[-1].cells += _tests(region.cells, checked=checked, seeded=seeded)
+            else:
+                opened[-1].cells += _solution(region.cells) if kind == "SOLUTION" else region.cells
+        elif edge is None and not _IGNORED_CELL.match(cell.source):
+            seeded |= bool(_SEED.search(cell.source))
+            own = [_without_ignored(cell)]
+            opened[-1].cells += _solution(own, whole=False) if _SOLUTION_TAG in cell.tags else own
+    if opened[-1].kind:
+        raise _never_ends(opened[-1])
+    # The master has been run with its solutions, so any output may give them away.
+    return [replace(cell, outputs=[], stub="...") for cell in opened[0].cells]
+
+
+def _never_ends(region: _Region) -> Inseparable:
+    return Inseparable(f"BEGIN {region.kind} has no END {region.kind}", region.line)
+
+
+def _unfenced(cell: Cell) -> Iterator[Cell]:
+    """Where there are no raw cells, a fence tagged `otter` in a text cell stands for one."""
+    pieces = _FENCE.split(cell.source) if cell.type == "markdown" else [cell.source]
+    if len(pieces) == 1:
+        yield cell
+        return
+    for number, piece in enumerate(pieces):
+        if piece.strip():
+            yield replace(cell, type="raw" if number % 2 else "markdown", source=piece)
+
+
+def _boundary(cell: Cell) -> tuple[str, str] | None:
+    """BEGIN or END and the region's kind; both are empty for the assignment's settings."""
+    found = _BOUNDARY.fullmatch(cell.source)
+    # A marker may have been left as text or code, where "# Begin question 2" is just a heading.
+    if not found or not (cell.type == "raw" or _shouts(cell)):
+        return None
+    return (found[1] or found[3] or "").upper(), (found[2] or found[4] or "").upper()
+
+
+def _shouts(cell: Cell) -> bool:
+    heading = cell.source.strip().partition("\n")[0]
+    return heading.isupper() and len(heading.split()) <= 3
+
+
+def _without_ignored(cell: Cell) -> Cell:
+    if cell.type == "raw" and _LIKE_A_BOUNDARY.match(cell.source):
+        raise Inseparable("this marker is not one of otter's", cell.line)
+    source = _IGNORED_LINE.sub("", _IGNORED_REGION.sub("", _PLUGIN.sub("", cell.source)))
+    if re.search(r"#\s*(BEGIN|END)\s*IGNORE", source, re.I):
+        raise Inseparable("BEGIN IGNORE and END IGNORE do not pair up", cell.line)
+    if cell.type == "code":
+        if re.search(r"^[ \t]*# ?SOLUTION[ \t]*$", source, re.M):
+            raise Inseparable("# SOLUTION stands on a line without code", cell.line)
+        source = "\n".join(map(_plainly_marked, source.split("\n")))
+    return replace(cell, source=source)
+
+
+def _plainly_marked(line: str) -> str:
+    """otter takes its mark with any words after it, and authors type it in small letters too."""
+    found = _SOLUTION_MARK.search(line)
+    if not found or not (code := line[: found.start()].rstrip()).strip("# \t"):
+        return line
+    if code.lstrip().startswith("#"):
+        return ""
+    return f"{code} # SOLUTION{' NO PROMPT' if found[1] else ''}"
+
+
+def _solution(cells: list[Cell], *, whole: bool = True) -> list[Cell]:
+    """Text goes, and code keeps what is not marked. With no marks, all of it is the answer."""
+    kept = [cell for cell in cells if cell.type == "code" or "otter-include" in cell.tags]
+    if cells and not kept:
+        return [Cell("markdown", answers.TEXT_STUB, cells[0].line)]
+    if not whole or any(answers.has_markers(cell.source) for cell in kept):
+        return kept
+    return [
+        replace(cell, source=f"# BEGIN SOLUTION\n{cell.source}\n# END SOLUTION")
+        if cell.type == "code"
+        else cell
+        for cell in kept
+    ]
+
+
+def _tests(cells: list[Cell], *, checked: bool, seeded: bool) -> list[Cell]:
+    """The checks of the block above, and then the public tests as blocks."""
+    checks, public = [], []
+    for cell in cells:
+        if cell.type != "code":
+            continue
+        config = _TEST_CONFIG.match(cell.source.lstrip())
+        source = cell.source.lstrip()[config.end() :] if config else cell.source
+        if re.search(r"TEST\s*CONFIG", source, re.I):
+            raise Inseparable("this test's settings cannot be read", cell.line)
+        hidden = _HIDDEN.search(source) or (config and _HIDDEN.search(config[1]))
+        if not hidden:
+            public.append(replace(cell, source=source))
+        # Learners do not get the seed, so they cannot reach the numbers of a hidden test.
+        if checked and not (hidden and seeded):
+            hint = _FAILURE_MESSAGE.search(config[1]) if config else None
+            check = _check(source, cell, hint[1] if hint else "")
+            checks.append(Cell("code", check, cell.line, metadata={"tags": ["check"]}))
+    return checks + public
+
+
+def _check(source: str, cell: Cell, hint: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, MemoryError):
+        return source  # Running it reports the fault.
+    expression = "None"
+    if tree.body and isinstance(tree.body[-1], ast.Expr):
+        expression = ast.unparse(tree.body.pop())
+    saved = "".join(
+        string_at(output, "text")
+        if output.get("name") == "stdout"
+        else _NUMPY_SCALAR.sub(r"\1\2", string_at(output, "data", "text/plain"))
+        for output in cell.outputs
+    )
+    expected = "".join(saved.split())
+    return _CHECK.format(
+        statements=ast.unparse(tree), expression=expression, expected=expected, hint=hint
+    )

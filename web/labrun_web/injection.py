@@ -1,0 +1,20 @@
+"""`Inject[Runs]`, as a route's parameter, is the one `Runs` that `app.create` has registered."""
+
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from fastapi import Depends
+from starlette.requests import HTTPConnection
+
+if TYPE_CHECKING:
+    T = TypeVar("T")
+    Inject = Annotated[T, ...]
+else:
+
+    class Inject:
+        """The annotation for a dependency that is found by its type."""
+
+        def __class_getitem__(cls, kind: type) -> object:
+            async def provide(connection: HTTPConnection) -> object:
+                return connection.app.state.injectables[kind]
+
+            return Annotated[kind, Depends(provide)]

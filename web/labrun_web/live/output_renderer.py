@@ -1,0 +1,40 @@
+"""Runs' outputs as sanitised HTML, so that a page never sees what a lab made."""
+
+import time
+from typing import Any
+
+from labrun_lab.protocol.eventlog import Event
+from labrun_orchestrator.lessons.rendering.outputs import render_output
+from labrun_orchestrator.runs import transcript
+from labrun_orchestrator.storage.tables import Run
+
+_RENDER_SECONDS = 2.0
+
+
+class OutputRenderer:
+    """A renderer with a time limit. Some Markdown is slow, so beyond that it gives plain text."""
+
+    def __init__(self) -> None:
+        self._seconds_left = _RENDER_SECONDS
+
+    def events(self, events: list[Event]) -> list[Event]:
+        unfold = transcript.Unfolder()
+        return [
+            {key: value for key, value in event.items() if key != "output"}
+            | {"html": self._render(unfold(event["output"]))}
+            if "output" in event
+            else event
+            for event in events
+        ]
+
+    def run(self, run: Run) -> str:
+        return "".join(map(self._render, transcript.outputs(transcript.unpack(run.events))))
+
+    def _render(self, output: dict[str, Any]) -> str:
+        if self._seconds_left <= 0 and "data" in output:
+            plain = {m: v for m, v in output["data"].items() if m in ("text/plain", "image/png")}
+            output = output | {"data": plain}
+        began = time.thread_time()
+        html = render_output(output)
+        self._seconds_left -= time.thread_time() - began
+        return html

@@ -1,0 +1,125 @@
+"""Between a page and its lesson's terminal, across restarts of the lab and of its worker."""
+
+import asyncio
+import contextlib
+import json
+import re
+
+from fastapi import WebSocket
+from labrun_lab.protocol.errors import Code, LabError
+from labrun_lab.protocol.messages import KEYS, RESIZE, OpenTerminal
+from labrun_lab.waiting import race, within
+from labrun_orchestrator.courses.catalogue import StoredLesson
+from labrun_orchestrator.labs.client import Stream
+from labrun_orchestrator.labs.gateway import Gateway
+from labrun_orchestrator.labs.labs import LabStatus
+from labrun_orchestrator.states import LabState
+
+from labrun_web.views import Reader
+
+# xterm.js buffers whatever it is sent, so the page says what it has drawn.
+_MAX_UNDRAWN = 256 * 1024
+_MAX_HELD_KEYS = 256 * 1024
+_CONTROL_KEY = re.compile(rb"\x1b\[[0-?]*[@-~]|[\x00-\x1f]")
+
+
+class TerminalRelay:
+    """One page's terminal."""
+
+    def __init__(
+        self, gateway: Gateway, socket: WebSocket, lesson: StoredLesson, reader: Reader
+    ) -> None:
+        self._gateway = gateway
+        self._socket = socket
+        self._lesson = lesson
+        self._reader = reader
+        self._lab: LabStatus | None = None
+        self._lab_changed = asyncio.Event()
+        self._stream: Stream | None = None
+        self._size: bytes | None = None
+        self._held_keys: bytes | None = None
+        self._shell_is_new = False
+        self._undrawn = 0
+        self._drawn = asyncio.Event()
+
+    def connect_to(self, lab: LabStatus, lesson: StoredLesson) -> None:
+        self._lesson = lesson
+        running = lab if lab.state == LabState.RUNNING else None
+        if running is None or (self._lab and self._lab.launch_id != running.launch_id):
+            self._shell_is_new = True
+        if _destination(running) != _destination(self._lab):
+            self._lab = running
+            self._lab_changed.set()
+
+    async def type(self, keys: bytes) -> None:
+        """Sends keys, or holds them meanwhile. Even none make this page's size the terminal's."""
+        if not await self._tell(KEYS + keys):
+            self._held_keys = ((self._held_keys or b"") + keys)[:_MAX_HELD_KEYS]
+
+    async def resize(self, rows: int, columns: int) -> None:
+        self._size = RESIZE + json.dumps({"rows": rows, "columns": columns}).encode()
+        await self._tell(self._size)
+
+    def acknowledge(self, count: int) -> None:
+        self._undrawn = max(0, self._undrawn - count)
+        self._drawn.set()
+
+    async def relay(self) -> None:
+        while True:
+            self._lab_changed.clear()
+            if self._lab is None:
+                await self._lab_changed.wait()
+                continue
+            try:
+                await race(self._show(self._lab), self._lab_changed.wait())
+            except LabError as declined:
+                is_brief = declined.code in (Code.HOST_DOWN, Code.LAB_NOT_RUNNING)
+                message = None if is_brief else self._reader.message(declined.code)
+                await self._socket.send_json({"type": "terminal_lost", "message": message})
+            await within(1, self._lab_changed.wait())
+
+    async def _show(self, lab: LabStatus) -> None:
+        has_cells = any(block.kind == "cell" for block in self._lesson.content.blocks)
+        request = OpenTerminal(context=self._lesson.context(self._reader.language), warm=has_cells)
+        async with self._gateway.to_lab(lab, self._lesson.course.version.id).open(
+            request
+        ) as stream:
+            try:
+                past = await stream.receive()
+                await self._catch_up(stream)
+                await self._socket.send_json({"type": "terminal"})
+                await self._draw(past)
+                async for data in stream:
+                    await self._draw(data)
+            finally:
+                self._stream = None
+
+    async def _catch_up(self, stream: Stream) -> None:
+        size = None
+        while size != self._size or self._held_keys is not None:  # More may come meanwhile.
+            if (size := self._size) is not None:
+                await stream.send(size)
+            if (keys := self._held_keys) is not None:
+                self._held_keys = None
+                # They may be meant for a program that has ended with its lab, so they run nothing.
+                keys = _CONTROL_KEY.sub(b" ", keys) if self._shell_is_new else keys
+                await stream.send(KEYS + keys)
+        self._stream, self._shell_is_new = stream, False
+
+    async def _draw(self, data: bytes) -> None:
+        while self._undrawn > _MAX_UNDRAWN:
+            self._drawn.clear()
+            await self._drawn.wait()
+        self._undrawn += len(data)
+        await self._socket.send_bytes(data)
+
+    async def _tell(self, message: bytes) -> bool:
+        if self._stream:
+            with contextlib.suppress(LabError):
+                await self._stream.send(message)
+                return True
+        return False
+
+
+def _destination(lab: LabStatus | None) -> tuple[str | None, str | None] | None:
+    return (lab.launch_id, lab.address) if lab else None

@@ -1,0 +1,133 @@
+"""Making a lab ready for a lesson: the course's files in the home, and its packages built."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
+
+from labrun_lab.protocol.errors import ChannelClosed
+from labrun_lab.protocol.messages import Deliver, Delivered, LessonContext, OfferKernel, WarmKernel
+from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
+from labrun_orchestrator.errors import NotFound
+from labrun_orchestrator.learning.notebooks import kernel_name
+from labrun_orchestrator.settings import MB
+from labrun_orchestrator.storage.blobs import Blobs
+
+from labrun_worker.containers.link import Link
+from labrun_worker.containers.packages import Packages
+from labrun_worker.retry import Background, retry_in_thread
+
+_OFFER_SECONDS = 5
+_FILES_AT_ONCE = 32
+_READ_BYTES = MB
+
+
+class Preparer:
+    """What one link's lab has been given so far.
+
+    With `only_published`, as for a learner, the lab gets the published version's files whichever
+    is asked for. A run that was queued before a publish, or a page left open, asks for another.
+    """
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        blobs: Blobs,
+        packages: Packages,
+        link: Link,
+        only_published: bool,
+    ) -> None:
+        self._catalogue = catalogue
+        self._blobs = blobs
+        self._packages = packages
+        self._link = link
+        self._only_published = only_published
+        self._course: StoredCourse | None = None
+        self._delivered: dict[str, str] = {}
+        self._delivering = asyncio.Lock()
+        self._offered: set[str] = set()
+        self._background = Background()
+
+    async def course(self, version_id: str) -> StoredCourse:
+        """Gives a version. The last is kept, which saves most runs a trip to a thread."""
+        if self._course is None or self._course.version.id != version_id:
+            self._course = await retry_in_thread(self._catalogue.version, version_id)
+        return self._course
+
+    async def deliver(self, course: StoredCourse) -> StoredCourse:
+        """Brings a course's files into the home, and gives the version that they are from."""
+        async with self._delivering:
+            if self._only_published and not self._has(course):
+                try:
+                    course = await retry_in_thread(self._catalogue.published, course.name)
+                except NotFound:
+                    return course
+            # A home that was full gets the rest next time, when there may be room.
+            if not self._has(course) and not (await self._send_files(course)).full:
+                self._delivered[course.name] = course.version.id
+            return course
+
+    async def context(self, lesson: StoredLesson, language: str) -> LessonContext:
+        """Prepares a lesson, and gives the context in which it then runs."""
+        packages = await self._environment(await self.deliver(lesson.course))
+        return replace(lesson.context(language), packages=packages)
+
+    async def offer_kernels(self) -> None:
+        """Lets JupyterLab's notebooks use their courses' packages, which a new launch does not."""
+
+        async def offer(course: StoredCourse) -> None:
+            context = LessonContext(packages=await self._environment(course))
+            name, title = kernel_name(course), course.version.title
+            with contextlib.suppress(ChannelClosed):
+                await self._link.call(OfferKernel(context=context, name=name, title=title))
+
+        courses = await retry_in_thread(self._catalogue.all_published)
+        new = [
+            it for it in courses if it.version.requirements and it.version.id not in self._offered
+        ]
+        self._offered |= {course.version.id for course in new}
+        if offers := [self._background.start(offer(course)) for course in new]:
+            await asyncio.wait(offers, timeout=_OFFER_SECONDS)  # Some may still be building.
+
+    async def warm(self, course_name: str | None) -> None:
+        """Has a kernel wait for the first cell: of a course's lessons, or of any plain one."""
+        context = LessonContext()
+        with contextlib.suppress(NotFound):
+            if course_name:
+                course = await retry_in_thread(self._catalogue.published, course_name)
+                context = await self.context(course.lesson(next(iter(course.lessons), "")), "en")
+        await self._link.call(WarmKernel(context=context))
+
+    def _has(self, course: StoredCourse) -> bool:
+        return self._delivered.get(course.name) == course.version.id
+
+    async def _environment(self, course: StoredCourse) -> str | None:
+        return await self._packages.environment(course.version.requirements, self._link.image)
+
+    async def _send_files(self, course: StoredCourse) -> Delivered:
+        async def read(names: list[str]) -> AsyncIterator[bytes]:
+            files = [course.files[name] for name in names]
+            for start in range(0, len(files), _FILES_AT_ONCE):
+                batch = files[start : start + _FILES_AT_ONCE]
+                small = await retry_in_thread(self._blobs.read_small, batch)
+                for file in batch:
+                    if file.sha256 not in small:
+                        for offset in range(0, file.size, _READ_BYTES):
+                            yield await retry_in_thread(
+                                self._blobs.piece, file, offset, _READ_BYTES
+                            )
+                    else:
+                        yield small[file.sha256]
+                    yield b""
+
+        offer = Deliver(
+            record=course.name,
+            files={path: file.sha256 for path, file in course.files.items()},
+            sizes={path: file.size for path, file in course.files.items()},
+            executables=[path for path, file in course.files.items() if file.executable],
+            withdraw=True,
+        )
+        return await self._link.deliver(offer, read)
+
+
+NewPreparer = Callable[[Link, bool], Preparer]

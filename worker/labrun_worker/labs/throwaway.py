@@ -1,0 +1,102 @@
+"""Labs that belong to nobody, and leave nothing behind: for checking, measuring and probing."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+
+from attrs import frozen
+from labrun_lab.protocol.errors import LabError
+from labrun_lab.protocol.keeper_messages import DeleteHome
+from labrun_lab.protocol.messages import GetStatus, Status
+from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.engine.errors import EngineRefused
+from labrun_orchestrator.errors import SetupError
+from labrun_orchestrator.labs.limits import Limits
+from labrun_orchestrator.settings import Settings
+from labrun_orchestrator.storage.tables import new_id
+
+from labrun_worker.capacity.admission import Admission
+from labrun_worker.capacity.monitor import HostMonitor
+from labrun_worker.capacity.profiles import MemoryProfile
+from labrun_worker.capacity.reservations import BEHIND_LEARNERS, Reservation
+from labrun_worker.containers.keeper import Keeper
+from labrun_worker.containers.lab_containers import LabContainers
+from labrun_worker.containers.link import Link
+from labrun_worker.containers.preparer import NewPreparer, Preparer
+from labrun_worker.retry import retry_in_thread
+
+_ROLE = "throwaway"
+_POLL_SECONDS = 1
+
+
+@frozen
+class ThrowawayLab:
+    """A running lab with no account and no row."""
+
+    link: Link
+    preparer: Preparer
+    _on_status: Callable[[Status], None]
+
+    async def status(self) -> Status:
+        self._on_status(status := await self.link.call(GetStatus()))
+        return status
+
+
+@frozen
+class ThrowawayLabs:
+    """The one way to get such a lab. Several in turn may use the same home."""
+
+    _settings: Settings
+    _engine: Engine
+    _keeper: Keeper
+    _containers: LabContainers
+    _admission: Admission
+    _monitor: HostMonitor
+    _new_preparer: NewPreparer
+
+    @contextlib.asynccontextmanager
+    async def home(self) -> AsyncIterator[str]:
+        home = f".scratch/{new_id()}"  # The keeper empties that folder when it starts.
+        try:
+            yield home
+        finally:
+            await self._keeper.call(DeleteHome(home=home))
+
+    @contextlib.asynccontextmanager
+    async def lab(self, home: str, profile: MemoryProfile | None) -> AsyncIterator[ThrowawayLab]:
+        """Starts a lab once `profile` has been admitted, behind the learners who wait.
+
+        Without one it starts at once, for work that learners themselves are waiting for.
+        """
+        name, limits = self._engine.name(_ROLE, new_id()), Limits.of(self._settings, None)
+        async with contextlib.AsyncExitStack() as undo:
+            reservation = Reservation(name)
+            if profile:
+                while self._monitor.room <= 0:
+                    await asyncio.sleep(_POLL_SECONDS)
+                undo.callback(self._admission.release, reservation := self._admission.reserve(name))
+                await self._admission.request(reservation, profile, BEHIND_LEARNERS).granted.wait()
+            undo.push_async_callback(retry_in_thread, self._engine.remove, name)
+            await self._containers.start(name, _ROLE, home, limits, create=True, urgent=not profile)
+            link = await self._containers.attach(name, lambda _: None)
+            undo.callback(link.close)
+            on_status = partial(self._admission.report, reservation)
+            yield ThrowawayLab(link, self._new_preparer(link, False), on_status)
+
+    async def verify_quota(self) -> None:
+        """Starts one lab, so that a host that cannot give homes a hard size is found at once."""
+        try:
+            async with self.home() as home, self.lab(home, None):
+                pass
+        except (EngineRefused, LabError) as error:
+            raise SetupError(
+                f"This host cannot start a lab whose home has a hard size ({error}). Use a Docker "
+                "engine with loop devices (not rootless), or accept the risk with "
+                "LABRUN_HOME_QUOTA=off."
+            ) from None
+
+    def remove_all(self) -> None:
+        for name in self._engine.containers(_ROLE):
+            with contextlib.suppress(EngineRefused):  # Without a worker, it soon ends by itself.
+                self._engine.remove(name)
