@@ -1,9 +1,13 @@
 import pytest
+from hypothesis import settings
 from playwright.sync_api import sync_playwright
 from support.authoring import Author
 from support.browsing import Tabs, launch
 from support.places import ACCEPTANCE, BASICS
 from support.servers import Laptop
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

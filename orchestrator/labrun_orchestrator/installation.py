@@ -61,7 +61,7 @@ def create(folder: Path) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Only our own files: the folder may be one that holds others too."""
+    """Deletes our own files only, since the folder may hold others too."""
     for name in (*SHARED_FILES, "host", "lock", REDIS_ADDRESS):
         (folder / name).unlink(missing_ok=True)
     for file in folder.glob(f"{_SQLITE}*"):

@@ -21,7 +21,7 @@ def supported(tag: str | None) -> str | None:
 
 @functools.cache
 def translations(language: str) -> gettext.NullTranslations:
-    """Compiled on first use, so that there is no built catalogue to go stale."""
+    """Compiles a catalogue on first use, so that there is no built one to go stale."""
     if language == DEFAULT:
         return gettext.NullTranslations()
     with (CATALOGUES / f"{language}.po").open("rb") as source:

@@ -7,7 +7,7 @@ import structlog
 
 
 def configure(*, plain: bool = False) -> None:
-    """`plain` also keeps to what the person needs to know: warnings and errors."""
+    """Sets up logging. `plain` also keeps to warnings and errors."""
     level = logging.WARNING if plain else logging.INFO
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,

@@ -125,8 +125,9 @@ def interrupt_runs(
     session: Session, lab_id: str, reason: str, statuses: tuple[RunStatus, ...] = UNFINISHED
 ) -> None:
     its_runs = update(Run).where(Run.status.in_(statuses), Run.lab_id == lab_id)
-    ended = {"status": RunStatus.INTERRUPTED, "ended_at": time.time(), "waiting_for": None}
-    session.execute(its_runs.values(reason=reason, **ended))
+    session.execute(
+        its_runs.values(status=RunStatus.INTERRUPTED, reason=reason, ended_at=time.time())
+    )
 
 
 def run_reason(lab_reason: str | None) -> str:

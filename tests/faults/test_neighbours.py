@@ -116,8 +116,10 @@ def test_an_agent_that_ignores_the_output_limit_is_cut_by_the_worker(rogue):
 
 
 def test_an_agent_cannot_speak_for_another_lab(rogue, neighbour):
-    theirs = neighbour.start("echo go; read")
+    theirs = neighbour.start("echo go; read; echo got $REPLY")
     neighbour.wait_for_text(theirs, "go")
-    assert rogue.command(f"misbehave impostor {theirs}")["reason"] == "lab_failed"
-    assert neighbour.look(theirs)["status"] == "running"
-    assert neighbour.stop(theirs)["status"] == "stopped"
+    own = rogue.command(f"misbehave impostor {theirs}")
+    assert (own["status"], own["text"]) == ("succeeded", "forged"), "the frames were accepted"
+    assert own["reason"] == "lab_failed", "an agent may not give the platform's reasons"
+    neighbour.ok("POST", f"/api/runs/{theirs}/input", {"text": "mine"})
+    assert neighbour.wait(theirs)["text"] == "go\nmine\ngot mine\n"

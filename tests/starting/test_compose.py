@@ -14,12 +14,9 @@ from playwright.sync_api import expect
 from support.browsing import block, run, sign_up, terminal, wait_for_lab
 from support.learner import PASSWORD, Learner, new_email
 from support.places import (
-    GERMAN,
     ROOT,
-    SHARED,
     environment,
     eventually,
-    expected,
     free_port,
     fresh_clone,
     needs_shared,
@@ -28,12 +25,15 @@ from support.release import unpack_release
 from support.second_engine import copy_lab_image, start_second_engine
 from support.servers import private_address
 
+GERMAN = "least-squares/02-die-formel"
+FIT = "a = 59.7, b = 828.3"
+
 
 class Stack:
     def __init__(self, clone):
         self.clone = clone
         self.project = f"labrun-test-{secrets.token_hex(3)}"
-        self.settings = {"port": free_port(), "courses": SHARED / "courses"}
+        self.settings = {"port": free_port()}
         self.url = f"http://127.0.0.1:{self.settings['port']}"
 
     def compose(self, *arguments, stdin=b"", variables=None, **settings):
@@ -81,30 +81,29 @@ def test_every_setting_can_be_given_to_compose():
     assert {name for name in services["worker"]["environment"] if "LABRUN" in name} == wanted
 
 
-@needs_shared
 def test_a_visitor_signs_up_and_runs_the_german_lesson(stack, tabs):
     page = tabs.open(stack.url)
-    page.get_by_role("link", name="Ausgleichsgerade und kleinste Quadrate").click()
-    expect(block(page, 3)).to_contain_text("Dieser Befehl wird hier nur gezeigt, nicht ausgeführt.")
-    block(page, 3).get_by_role("link", name="kostenloses Konto").click()
+    page.get_by_role("link", name="Die Formel hinter der Geraden").click()
+    command = block(page, 4)
+    expect(command).to_contain_text("Dieser Befehl wird hier nur gezeigt, nicht ausgeführt.")
+    command.get_by_role("link", name="kostenloses Konto").click()
     page.wait_for_url("**/signup?*")
     sign_up(page, new_email())
     wait_for_lab(page)
-    expect(block(page, 3)).to_be_in_viewport()
-    for number, wanted in enumerate(expected(GERMAN), 1):
-        expect(block(page, number).locator("[data-do=run]")).to_have_text("Ausführen")
-        expect(run(block(page, number))).to_have_js_property("textContent", wanted["text"])
-    expect(terminal(page)).to_contain_text("[ 119.3 1630.7]")
+    expect(command).to_be_in_viewport()
+    expect(command.locator("[data-do=run]")).to_have_text("Ausführen")
+    expect(run(block(page, 1))).to_contain_text("365.0")
+    expect(run(command)).to_have_text(FIT)
+    expect(terminal(page)).to_contain_text(FIT)
     page.locator(".xterm").click()
     page.keyboard.type("docker exec jupyter touch geheim ~/geheim && ls\n")
-    expect(terminal(page)).to_contain_text("geheim  hires.csv")
+    expect(terminal(page)).to_contain_text("data  geheim")
 
     with Learner(stack.url) as second:
         files = second.sign_up().sh("find ~ -type f -not -path '*/.labrun/*'", lesson=GERMAN)
-    assert files == "/home/learner/acceptance/regression/hires.csv\n"
+    assert files == "/home/learner/least-squares/data/hires.csv\n"
 
 
-@needs_shared
 def test_only_web_is_published_and_only_the_worker_has_docker(stack):
     services = stack.containers()
     assert set(services) == {"postgres", "redis", "worker", "web"}
@@ -120,20 +119,18 @@ def test_only_web_is_published_and_only_the_worker_has_docker(stack):
     assert f"labrun is ready at {stack.url}" in stack.compose("logs", "web").decode()
 
 
-@needs_shared
 def test_commands_work_through_exec(stack):
     email = new_email()
     stack.labrun("admin", "create", email, "--password-stdin", stdin=f"{PASSWORD}\n".encode())
     with Learner(stack.url, email) as admin:
         assert admin.sign_in().get("/api/admin/labs").status_code == 200
-    assert b"acceptance" in stack.labrun("course", "list")
-    rehearsal = stack.labrun("rehearse", "acceptance", "--learners", "1", service="worker")
+    assert b"least-squares" in stack.labrun("course", "list")
+    rehearsal = stack.labrun("rehearse", "least-squares", "--learners", "1", service="worker")
     assert b"1 of 1 learners finished" in rehearsal
     assert stack.labrun("backup", "-").startswith(b"PK")
-    assert b"Errors: 0" in stack.labrun("check", "/courses/acceptance", service="worker")
+    assert b"Errors: 0" in stack.labrun("check", "/courses/least-squares", service="worker")
 
 
-@needs_shared
 def test_the_worker_warns_of_a_service_on_an_address_that_may_be_late(stack):
     if Path("/proc/sys/net/ipv4/ip_nonlocal_bind").read_text() == "1\n":
         pytest.skip("this machine binds to addresses that it does not have yet")
@@ -146,7 +143,6 @@ def test_the_worker_warns_of_a_service_on_an_address_that_may_be_late(stack):
         stack.compose("up", "--detach", "--wait", "--no-build")
 
 
-@needs_shared
 def test_a_mistyped_folder_of_courses_is_named_and_leaves_the_site_as_it_is(stack, tmp_path):
     with pytest.raises(AssertionError, match=r"does not exist: .*/corses"):
         stack.compose("up", "--detach", "--no-build", courses=tmp_path / "corses")
@@ -155,7 +151,6 @@ def test_a_mistyped_folder_of_courses_is_named_and_leaves_the_site_as_it_is(stac
         assert GERMAN in [each["id"] for each in visitor.ok("GET", "/api/lessons")]
 
 
-@needs_shared
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_the_last_release_is_upgraded_and_brought_back_as_the_manual_says(tmp_path):
@@ -211,7 +206,6 @@ def test_a_second_host_joins_as_the_manual_says(stack, tmp_path):
         second.compose(*files, "down", "--volumes", "--rmi", "local")
 
 
-@needs_shared
 def test_a_domain_adds_https_for_both_names_and_files_survive_the_restart(stack, tabs, tmp_path):
     with Learner(stack.url) as learner:
         learner.sign_up().sh("echo kept > note", lesson=GERMAN)
@@ -249,7 +243,7 @@ def test_a_domain_adds_https_for_both_names_and_files_survive_the_restart(stack,
     page.keyboard.type("cat note\n")
     expect(terminal(page)).to_contain_text("kept")
     page.goto("/jupyterlab")
-    expect(page.locator(".jp-DirListing-content")).to_contain_text("acceptance")
+    expect(page.locator(".jp-DirListing-content")).to_contain_text("least-squares")
     assert page.url.startswith(f"https://lab.school.localhost:{port}/")
     ours = [cookie for cookie in page.context.cookies() if "labrun" in cookie["name"]]
     assert len(ours) == 2

@@ -56,7 +56,7 @@ def test_packages_go_once_no_version_of_a_course_names_them(site, engine, learne
     def survives():
         s = site.services()
         parts = (s.settings, s.database, s.catalogue, s.library, engine, s.installation.host_id)
-        asyncio.run(Packages(*parts, image.own_tag()).remove_unused())
+        asyncio.run(Packages(*parts, engine.image_id(image.own_tag())).remove_unused())
         return learner.command(f"test -f {folder}/built")["exit_code"] == 0
 
     site.labrun("course", "remove", "pinned")

@@ -148,8 +148,8 @@ def assert_whole(site, school):
     with site.services().database.read() as session:
         assert session.scalar(text("SELECT work.after FROM work WHERE key = 'own-b'")) == "own-a"
     assert ann.look(school.run)["text"] == "温度 7\n"
-    (seat,) = admin.ok("GET", f"/api/classes/{school.classroom['id']}/board")["learners"]
-    assert (seat["name"], seat["marks"][0]) == ("张 Ann", "passed")
+    (row,) = admin.ok("GET", f"/api/classes/{school.classroom['id']}/board")["learners"]
+    assert (row["name"], row["marks"][0]) == ("张 Ann", "passed")
     with ann.page() as page:
         notes = page.hears(lambda message: message["type"] == "state")["notes"]
     assert [note["text"] for note in notes] == ["Gut so!"]

@@ -12,7 +12,7 @@ def test_an_account_in_debt_waits_except_for_little_and_holds_up_no_other():
             return budget.spend(account, name, lambda: done.append(name), **options)
 
         waiting = asyncio.create_task(spend("flooding", "table"))
-        await spend("flooding", "prompt", is_little=True)
+        await spend("flooding", "prompt", is_small=True)
         await asyncio.gather(spend("other", "plot"), spend("other", "plot"))
         waiting.cancel()
         return done

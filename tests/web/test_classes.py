@@ -39,7 +39,7 @@ def test_the_board_shows_who_is_where_and_who_is_stuck_longest(admin, classroom,
     ben.run_block(blocks[0])
     ben.start("sleep 999", block=blocks[3]["id"])
     board = admin.ok("GET", f"{classroom['api']}/board")
-    assert [(seat["name"], seat["marks"]) for seat in board["learners"]] == [
+    assert [(row["name"], row["marks"]) for row in board["learners"]] == [
         ("Zoe", ["unreached", "unreached", "failed", "unreached"]),
         ("Ann", ["unreached", "failed", "failed", "unreached"]),
         ("Ben", ["passed", "unreached", "unreached", "running"]),
@@ -55,8 +55,8 @@ def test_a_teacher_sees_that_course_only_and_only_while_the_learner_stays(admin,
     learner = member("<b>Ann</b>")
     learner.run_block(learner.blocks()[0], source="print('<i>seen</i>')")
     learner.run_block(learner.blocks(GERMAN)[0], GERMAN, "print('unseen')")
-    seat = admin.ok("GET", f"{classroom['api']}/board")["learners"][0]
-    page = f"/classes/{classroom['id']}/learners/{seat['id']}"
+    row = admin.ok("GET", f"{classroom['api']}/board")["learners"][0]
+    page = f"/classes/{classroom['id']}/learners/{row['id']}"
     shown = admin.get(page).text
     assert "&lt;i&gt;seen" in shown and "<b>Ann" not in shown and "print(&#39;unseen" not in shown
     assert admin.get(page, params={"lesson": GERMAN}).status_code == 404
@@ -127,7 +127,7 @@ def test_a_class_from_its_making_to_its_deletion(admin, new_learner):
     ben.ok("POST", "/api/classes/join", {"code": as_listed(admin, made)["code"], "name": "Ben"})
 
     def seats():
-        return {seat["name"]: seat["id"] for seat in admin.ok("GET", f"{api}/board")["learners"]}
+        return {row["name"]: row["id"] for row in admin.ok("GET", f"{api}/board")["learners"]}
 
     admin.ok("DELETE", f"{api}/learners/{seats()['Ann']}")
     assert list(seats()) == ["Ben"]
@@ -185,13 +185,13 @@ def test_a_class_outlives_its_courses_publication(site, admin, learner, tmp_path
     finally:
         admin.ok("DELETE", "/api/admin/courses/last-term")
     api, page = f"/api/classes/{made['id']}", f"/classes/{made['id']}"
-    (seat,) = admin.ok("GET", f"{api}/board")["learners"]
-    assert seat["marks"][0] == "passed"
+    (row,) = admin.ok("GET", f"{api}/board")["learners"]
+    assert row["marks"][0] == "passed"
     assert admin.get(f"{api}/progress.csv").text.splitlines()[1].endswith(",1,0,1")
     for address in (page, f"{page}?lesson=last-term/renamed"):
         assert "is not published" in admin.get(address, follow_redirects=True).text
-    assert "base = 20" in admin.get(f"{page}/learners/{seat['id']}").text
-    note = {"lesson": lesson, "block": block["id"], "learners": [seat["id"]], "text": "x"}
+    assert "base = 20" in admin.get(f"{page}/learners/{row['id']}").text
+    note = {"lesson": lesson, "block": block["id"], "learners": [row["id"]], "text": "x"}
     for path, body in (("notes", note), ("warm", {}), ("warm", {"at": time.time() + 3600})):
         assert admin.post(f"{api}/{path}", json=body).json()["code"] == "not_published"
 

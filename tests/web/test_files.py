@@ -51,10 +51,25 @@ def test_an_upload_that_does_not_fit_loses_nothing(learner):
     assert learner.sh("ls -A; cat numbers.csv") == "numbers.csv\nn\n1\n2\n"
 
 
-@pytest.mark.parametrize("path", ["../../etc/passwd", "/etc/passwd", "basics/pipe", "basics", "."])
-def test_what_is_no_file_of_the_home_is_refused(regular, path):
+@pytest.mark.parametrize(
+    ("path", "refusal"),
+    [
+        ("basics/pipe", (409, "file_unusable")),
+        ("basics", (409, "file_unusable")),
+        (".", (422, "bad_request")),
+        ("basics/none", (404, "not_found")),
+    ],
+)
+def test_what_is_no_file_of_the_home_is_refused(regular, path, refusal):
     regular.sh("rm -f ~/basics/pipe; mkfifo ~/basics/pipe")
-    assert regular.get(CONTENT, params={"path": path}).is_client_error
+    reply = regular.get(CONTENT, params={"path": path})
+    assert (reply.status_code, reply.json()["code"]) == refusal
+
+
+@pytest.mark.parametrize("path", ["../../etc/passwd", "/etc/passwd"])
+def test_a_path_cannot_leave_the_home(regular, path):
+    regular.sh("mkdir -p ~/etc; echo mine > ~/etc/passwd")
+    assert regular.get(CONTENT, params={"path": path}).text == "mine\n"
 
 
 @pytest.mark.effect_of("POST /api/files/notebook")

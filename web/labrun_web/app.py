@@ -20,7 +20,7 @@ from labrun_web.jupyterlab import entry, proxy
 from labrun_web.live import page_socket
 from labrun_web.live.lab_access import LabAccess
 from labrun_web.live.output_budget import OutputBudget
-from labrun_web.live.page_messages import PageNews
+from labrun_web.live.page_messages import PageMessages
 from labrun_web.live.page_socket import PageSockets
 from labrun_web.live.run_responder import RunResponder
 from labrun_web.live.run_stream import RunStreams
@@ -66,7 +66,7 @@ def create(services: Services) -> ASGIApp:
     lab_access = LabAccess(services.labs, services.catalogue, services.gateway, wakeups)
     budget = OutputBudget()
     streams = RunStreams(services.runs, services.labs, services.gateway, wakeups, budget)
-    news = PageNews(
+    messages = PageMessages(
         services.catalogue,
         services.library,
         services.labs,
@@ -76,10 +76,10 @@ def create(services: Services) -> ASGIApp:
         services.classes,
     )
     sockets = PageSockets(
-        authentication, services.gateway, services.runs, news, streams, wakeups, budget
+        authentication, services.gateway, services.runs, messages, streams, wakeups, budget
     )
     responder = RunResponder(services.runs, streams, wakeups, budget, settings)
-    figures = metrics.Figures(
+    figures = metrics.MetricsCollector(
         services.admin_queries, services.hosts, services.outbox, services.database
     )
     own = (figures, names, responder, authentication, lab_access, budget, streams, sockets)

@@ -26,7 +26,7 @@ Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Name = Annotated[Text, Field(max_length=1000)]
 
 
-class Reader:
+class Viewer:
     """The person who is looking, whose limits and language go into messages."""
 
     def __init__(self, settings: Settings, account: Account, language: str) -> None:
@@ -65,7 +65,7 @@ class RunSummary(BaseModel):
     check: CheckView | None
 
     @classmethod
-    def of(cls, run: Run, reader: Reader, **more: Any) -> Self:
+    def of(cls, run: Run, viewer: Viewer, **more: Any) -> Self:
         seconds = run.ended_at - run.started_at if run.ended_at and run.started_at else None
         check = {"verdict": run.verdict, "hint": run.hint or ""}
         return cls(
@@ -75,10 +75,10 @@ class RunSummary(BaseModel):
             block=run.block,
             kind=run.kind,
             status=run.status,
-            waiting_for=run.waiting_for,
+            waiting_for=None if run.ended_at else run.waiting_for,
             exit_code=run.exit_code,
             reason=run.reason,
-            message=reader.message(run.reason),
+            message=viewer.message(run.reason),
             seconds=seconds,
             elapsed=time.time() - run.started_at if run.started_at and not run.ended_at else None,
             kernel=run.kernel,
@@ -96,11 +96,11 @@ class RunView(RunSummary):
     prompt: str | None = Field(description="What it asks, while it waits for input")
 
 
-def run_view(run: Run, reader: Reader) -> RunView:
+def run_view(run: Run, viewer: Viewer) -> RunView:
     events = transcript.unpack(run.events)
     return RunView.of(
         run,
-        reader,
+        viewer,
         text=transcript.text(events),
         outputs=transcript.outputs(events) if run.kind == "cell" else [],
         truncated=transcript.is_truncated(events),
@@ -119,14 +119,14 @@ class LabView(BaseModel):
     limits: Limits
 
     @classmethod
-    def of(cls, lab: LabStatus, reader: Reader) -> Self:
+    def of(cls, lab: LabStatus, viewer: Viewer) -> Self:
         return cls(
             state=lab.state,
             reason=lab.reason,
-            message=reader.message(lab.reason),
+            message=viewer.message(lab.reason),
             place=lab.place,
             restorable_until=lab.restorable_until,
-            limits=reader.limits,
+            limits=viewer.limits,
         )
 
 
@@ -154,10 +154,10 @@ class WorkView(BaseModel):
         )
 
 
-async def _reader(
+async def _viewer(
     connection: HTTPConnection, settings: Inject[Settings], account: Learner
-) -> Reader:
-    return Reader(settings, account, language_of(connection))
+) -> Viewer:
+    return Viewer(settings, account, language_of(connection))
 
 
-CurrentReader = Annotated[Reader, Depends(_reader)]
+CurrentViewer = Annotated[Viewer, Depends(_viewer)]

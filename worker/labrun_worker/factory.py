@@ -58,9 +58,9 @@ class Worker:
                 "Register it in Docker's daemon.json, or unset LABRUN_RUNTIME."
             )
         image = ensure_image(engine, settings, _say)
-        keeper = Keeper(settings, engine)
+        image_id, keeper = engine.image_id(image), Keeper(settings, engine)
         containers = LabContainers(settings, engine, keeper, image)
-        packages = Packages(settings, database, catalogue, library, engine, host_id, image)
+        packages = Packages(settings, database, catalogue, library, engine, host_id, image_id)
         new_preparer = partial(Preparer, catalogue, services.blobs, packages)
 
         admission, profiles = Admission(settings), MemoryProfiles(database)
@@ -86,7 +86,14 @@ class Worker:
             settings, database, bus, rows, supervisor, monitor, warnings, cleanup, host_id
         )
         checker = CourseChecker(
-            settings, catalogue, library, services.checks, packages, throwaways, profiles
+            settings,
+            catalogue,
+            library,
+            services.checks,
+            packages,
+            throwaways,
+            profiles,
+            supervisor,
         )
 
         def reconcile() -> None:

@@ -38,7 +38,7 @@ class Roster:
             session.get_one(Account, account_id).role = role
 
     def set_disabled(self, *account_ids: str, disabled: bool) -> None:
-        """For all of them, or for none."""
+        """Disables or enables all of the accounts, or none."""
         with self._database.write() as session:
             if disabled:
                 _keep_an_admin(session, *account_ids)
@@ -50,7 +50,7 @@ class Roster:
                 self._labs.stop(account_id, "admin")
 
     def delete(self, *account_ids: str, with_classes: bool = False) -> None:
-        """All of them, or none. A teacher's classes go too, so that must be asked for."""
+        """Deletes all of them, or none. A teacher's classes go too, so that must be asked for."""
         with self._database.write() as session:
             _keep_an_admin(session, *account_ids)
             if not with_classes:

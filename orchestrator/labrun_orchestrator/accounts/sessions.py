@@ -43,7 +43,10 @@ class Sessions:
         return token
 
     def account(self, token: str | None, *, on_lab_host: bool = False) -> Account | None:
-        """A session is good on the host name that it was made for, and not on the other."""
+        """Gives a session's account.
+
+        A session is good on the host name that it was made for, and not on the other.
+        """
         if not token:
             return None
         now = time.time()

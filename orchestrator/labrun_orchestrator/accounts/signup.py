@@ -59,7 +59,10 @@ class SignUp:
         self._database.set_option("signup", {"mode": policy.mode, "domains": domains})
 
     def needs_invitation(self, policy: Policy) -> bool:
-        """Without mail, anybody could claim an address at a permitted domain."""
+        """Whether sign-up needs an invitation.
+
+        Without mail, anybody could claim an address at a permitted domain.
+        """
         unproven = policy.mode == "domains" and not self._outbox.configured
         return policy.mode == "invitation" or unproven
 
@@ -94,14 +97,20 @@ class SignUp:
         return None
 
     def pending(self, secret: str) -> Token:
-        """A sign-up link counts only while the policy would still admit its address."""
+        """Looks up a pending sign-up.
+
+        A sign-up link counts only while the policy would still admit its address.
+        """
         with self._database.read() as session:
             token = tokens.require(session, "confirm", secret)
         self._admit(token.details["email"], invited=False)
         return token
 
     def confirm(self, secret: str, password: str) -> Account:
-        """Asks for the password again, or a stranger could choose it for somebody's address."""
+        """Completes a sign-up from its link.
+
+        Asks for the password again, or a stranger could choose it for somebody's address.
+        """
         if not password_matches(password, self.pending(secret).details["password_hash"]):
             raise SignInNeeded("wrong_password", N_("That password is not right."))
         with self._database.write() as session:
@@ -190,7 +199,7 @@ class SignUp:
 
 
 def _normal_domain(typed: str) -> str:
-    """As `normal_email` spells it, or no address would ever match."""
+    """Spells a domain as `normal_email` does, or no address would ever match."""
     try:
         return normal_email(f"x@{typed.removeprefix('@')}").removeprefix("x@")
     except Refusal:

@@ -83,7 +83,7 @@ def _check_in(platform: local.Local, folder: Path) -> list[Problem]:
     shown = None
     with progress("Running") as show:
         while (version := library.versions()[0][0]).check_state != "done":
-            platform.exit_if_a_child_has()
+            platform.exit_if_child_exited()
             if version.check_position and version.check_position != shown:
                 show(shown := version.check_position)
             time.sleep(0.1)

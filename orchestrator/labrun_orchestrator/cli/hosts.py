@@ -9,7 +9,7 @@ import typer
 
 from labrun_orchestrator import installation
 from labrun_orchestrator.admin.actions import Operator
-from labrun_orchestrator.cli.processes import become
+from labrun_orchestrator.cli.processes import exec_package
 from labrun_orchestrator.cli.terminal import DataDir, connect, say, table
 from labrun_orchestrator.errors import NotFound, SetupError
 from labrun_orchestrator.labs.hosts import is_alive
@@ -108,4 +108,4 @@ def join(
     for name, content in files.items():
         installation.write_private(folder / name, content)
     os.environ.update({f"LABRUN_{k.upper()}": str(v) for k, v in invitation["settings"].items()})
-    become("labrun_worker", folder)
+    exec_package("labrun_worker", folder)

@@ -49,12 +49,12 @@ class Local:
     def wait_until_ready(self, *, web: bool) -> None:
         began = time.time()
         while not (self._worker_ready(began) and (not web or _answers(self.services.settings))):
-            self.exit_if_a_child_has()
+            self.exit_if_child_exited()
             if time.time() - began > _START_SECONDS:
                 raise SetupError("The worker did not get ready. Check that Docker is responsive.")
             time.sleep(0.1)
 
-    def exit_if_a_child_has(self) -> None:
+    def exit_if_child_exited(self) -> None:
         if any(child.poll() is not None for child in self._children.values()):
             sys.exit(1)  # It has said why.
 

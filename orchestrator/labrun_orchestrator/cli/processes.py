@@ -45,16 +45,16 @@ app.command(rich_help_panel=_PANEL)(downgrade)
 @app.command(rich_help_panel=_PANEL)
 def web(data_dir: DataDir = None) -> None:
     """Serve the pages and the API."""
-    become("labrun_web", data_dir)
+    exec_package("labrun_web", data_dir)
 
 
 @app.command(rich_help_panel=_PANEL)
 def worker(data_dir: DataDir = None) -> None:
     """Run this host's labs."""
-    become("labrun_worker", data_dir)
+    exec_package("labrun_worker", data_dir)
 
 
-def become(package: str, data_dir: Path | None) -> NoReturn:
+def exec_package(package: str, data_dir: Path | None) -> NoReturn:
     if data_dir:
         os.environ["LABRUN_DATA_DIR"] = str(data_dir)
     os.execv(sys.executable, [sys.executable, "-P", "-m", package])

@@ -81,5 +81,8 @@ def report_problems(problems: Sequence[Problem]) -> None:
 
 
 def _printable(text: str) -> str:
-    """Learners' and labs' text must not drive the operator's terminal."""
+    """Replaces unprintable characters.
+
+    Learners' and labs' text must not drive the operator's terminal.
+    """
     return "".join(each if each.isprintable() else " " for each in text)

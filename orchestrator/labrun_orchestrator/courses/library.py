@@ -44,7 +44,7 @@ PROTECTED = "protected-"
 
 
 def max_course_bytes(settings: Settings) -> int:
-    """Half a home, so that the learner still has room to work."""
+    """Gives the largest size of a course: half a home, so that there is room to work."""
     return min(settings.home_mb * MB // 2, MAX_COURSE)
 
 
@@ -114,7 +114,7 @@ class Library:
             raise NotFound
 
     def builds(self, version: Version) -> list[PackageBuild]:
-        """Of the hosts that are alive."""
+        """Gives the version's package builds on the hosts that are alive."""
         if not version.requirements:
             return []
         digest = requirements_digest(version.requirements)

@@ -40,7 +40,7 @@ class Notices:
     _bus: Bus
 
     def add(self, account_id: str, code: Code, lesson_id: str | None = None) -> None:
-        """It replaces the earlier one about the same lesson, or about the whole lab."""
+        """Adds a notice, in place of the earlier one about the same lesson or the whole lab."""
         with self._database.write() as session:
             if session.get(Account, account_id, with_for_update={"key_share": True}):
                 session.execute(delete(Notice).filter_by(account_id=account_id, lesson=lesson_id))

@@ -42,7 +42,7 @@ class Explanation:
 class Explainer:
     """The rules, applied to one learner's lesson at one moment.
 
-    `latest` is the last run of each block. It indexes the lesson once,
+    `latest` is the last run of each block. The lesson is indexed once,
     so that explaining all of its blocks takes linear time.
     """
 

@@ -29,7 +29,7 @@ def _normal(text: str) -> str:
 
 
 def _number(text: str) -> Fraction | None:
-    """A lone comma or point is always the decimal mark, so 1,000 is one."""
+    """Parses a number. A lone comma or point is always the decimal mark, so 1,000 is one."""
     if len(text) > _LONGEST_NUMBER:
         return None
     text = re.sub(r"^([+-]) ", r"\1", text)
@@ -43,7 +43,10 @@ def _number(text: str) -> Fraction | None:
 
 
 def _squeezed(text: str) -> str:
-    """So that `1,50 m` is `1.5m`. A space between two digits or two letters still counts."""
+    """Normalises spaces and numbers.
+
+    So that `1,50 m` is `1.5m`. A space between two digits or two letters still counts.
+    """
     text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     text = re.sub(
         r"(?<![\d.])(\d+)\.(\d+)(?![\d.])", lambda m: f"{m[1]}.{m[2].rstrip('0')}".rstrip("."), text

@@ -75,7 +75,9 @@ def read_course(
     listed.pop(settings_file, None)
     if not any(map(is_lesson, listed)):
         message = N_("%(folder)s holds no lessons: no %(endings)s files.")
-        raise Refusal("not_a_course", message, folder=name, endings=" / ".join(FORMATS))
+        raise Refusal(
+            "not_a_course", message, folder=name, endings=" / ".join(sorted(FORMATS, key=len))
+        )
     private = _private(root, listed, settings)
     course.problems += each_once(private.values())
     files = {file: path for file, path in listed.items() if file not in private}

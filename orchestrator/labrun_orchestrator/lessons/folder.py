@@ -87,7 +87,10 @@ def matches(path: str, patterns: Sequence[str]) -> bool:
 
 
 def _is_inside(real: Path, root: Path, exclude: Sequence[str]) -> bool:
-    """A symlink must not bring back what is outside, hidden or excluded."""
+    """Whether a symlink's target belongs to the course.
+
+    A symlink must not bring back what is outside, hidden or excluded.
+    """
     if not real.is_relative_to(root):
         return False
     path = unicodedata.normalize("NFC", str(real.relative_to(root)))

@@ -32,12 +32,18 @@ def tidy(text: str) -> str:
 
 
 def storable(text: str) -> str:
-    """JSON and YAML can spell NUL and half a surrogate pair, which no database stores."""
+    """Cleans text for storage.
+
+    JSON and YAML can spell NUL and half a surrogate pair, which no database stores.
+    """
     return _UNSTORABLE.sub("\ufffd", text)
 
 
 def load_yaml(text: str, first_line: int = 1) -> Any:
-    """Every scalar stays a string, so `lang: no` is Norwegian and `title: 1.10` keeps its zero."""
+    """Parses YAML.
+
+    Every scalar stays a string, so `lang: no` is Norwegian and `title: 1.10` keeps its zero.
+    """
     try:
         return yaml.load(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:

@@ -75,7 +75,10 @@ def _address(name: str, address: str) -> Address:
 
 
 def _ascii_domain(domain: str) -> str:
-    """Every server takes `xn--mller-kva.example`, and only some take `müller.example`."""
+    """Encodes a domain with IDNA.
+
+    Every server takes `xn--mller-kva.example`, and only some take `müller.example`.
+    """
     return domain if domain.isascii() else idna.encode(domain, uts46=True).decode()
 
 

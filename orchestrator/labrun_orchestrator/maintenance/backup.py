@@ -102,14 +102,14 @@ class Backups:
                 progress(f"home {number} of {len(homes)}")
                 try:
                     asyncio.run(self._export(archive, home))
-                except LabError as declined:
+                except LabError as error:
                     # One that was set aside because it is lost would spoil every backup for a week.
-                    is_given_up = home.delete_at is not None and declined.code == Code.HOME_MISSING
+                    is_given_up = home.delete_at is not None and error.code == Code.HOME_MISSING
                     if is_given_up or self._has_been_deleted(home):
                         _record_deletion(copy, home)
                     else:
                         host = self._hosts.get(home.host_id or "")
-                        gaps.append(f"{home.id} on {host.name} ({declined})")
+                        gaps.append(f"{home.id} on {host.name} ({error})")
             copy.close()
             # Last, so that a backup which broke off cannot pass for a whole one.
             archive.write(path, DATABASE, zipfile.ZIP_DEFLATED)
@@ -126,8 +126,8 @@ class Backups:
                 try:
                     async for chunk in stream:
                         entry.write(chunk)
-                except LabError as declined:  # Half an entry cannot be taken back.
-                    raise OSError(f"the copy of home {home.id} broke off ({declined})") from None
+                except LabError as error:  # Half an entry cannot be taken back.
+                    raise OSError(f"the copy of home {home.id} broke off ({error})") from None
 
     def _has_been_deleted(self, home: t.Home) -> bool:
         with self._database.read() as session:

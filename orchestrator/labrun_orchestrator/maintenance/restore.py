@@ -84,16 +84,16 @@ class Restorer:
                     with archive.open(backup.home_entry(home.id)) as entry:
                         asyncio.run(self._send(needed[home], home.id, entry))
                 progress("the database")
-                return Restored(_take_over(self._database, copy), without_home, protected)
+                return Restored(_replace_database(self._database, copy), without_home, protected)
         except (zipfile.BadZipFile, zlib.error, KeyError) as error:
             raise SetupError(f"That is not a whole labrun backup ({error}). Try another.") from None
-        except LabError as declined:
+        except LabError as error:
             raise SetupError(
-                f"A host did not take its homes ({declined}). Check its worker, and restore again."
+                f"A host did not take its homes ({error}). Check its worker, and restore again."
             ) from None
 
     async def _assign_hosts(self, session: Session, hosts: list[t.Host]) -> dict[t.Home, t.Host]:
-        """Gives the homes that their hosts need. One that a host still has is kept."""
+        """Gives the homes to send to each host. One that a host still has is newer, and is kept."""
         present: dict[str, t.Host] = {}
         for host in self._hosts.serving():
             session.merge(t.Host(id=host.id, name=host.name, address=host.address))
@@ -131,7 +131,7 @@ def _owners(session: Session, homes: set[t.Home]) -> list[str]:
     return sorted(email for lab_id, email in owners if lab_id in labs)
 
 
-def _take_over(database: Database, copy: Database) -> int:
+def _replace_database(database: Database, copy: Database) -> int:
     with copy.snapshot() as source, database.write() as session:
         _require_empty(session)
         target = session.connection()

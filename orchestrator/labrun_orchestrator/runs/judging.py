@@ -55,7 +55,10 @@ def _placeholders(source: str) -> set[str]:
 
 
 def _is_meant(run: Run, block: Block, lesson: StoredLesson) -> bool:
-    """By the error that the author saved. Without one, by what rules out an accident."""
+    """Whether the run failed as the author meant.
+
+    By the error that the author saved. Without one, by what rules out an accident.
+    """
     error = run.error or ""
     saved = next((each for each in block.saved_outputs if each["output_type"] == "error"), None)
     if saved:

@@ -26,7 +26,7 @@ from labrun_orchestrator.storage.tables import Lab, Progress, Run
 
 MAX_KEPT_RUNS = 5000
 _LARGE = 32 * 1024
-_NOT_THE_CODES_DOING = {
+_PLATFORM_REASONS = {
     *("terminal_busy", "terminal_failed", "too_many_kernels", "too_many_terminals"),
     *("lab_failed", "lab_stopped", "host_disk_full", "host_down"),
 }
@@ -40,7 +40,7 @@ _FIRST_IN_LINE = (
     .group_by(_other.lesson, _other.kind)
 )
 _STILL_WANTED = select(Lab.id).filter_by(
-    id=bindparam("lab"), launch_id=bindparam("launch"), state="running"
+    id=bindparam("lab"), launch_id=bindparam("launch"), state=LabState.RUNNING
 )
 _CLAIM = (
     transitions.START_RUN.where(Run.number.in_(_FIRST_IN_LINE), _STILL_WANTED.exists())
@@ -132,7 +132,7 @@ class Ledger:
         packed = transcript.pack(events)
         ended = ending.as_run(run.block, run.source, events)
         result = vars(ending) | {"error": ended.error, "events": packed, "ended_at": time.time()}
-        result |= {"run": run.id, "waiting_for": None, "size": len(packed) + len(run.source)}
+        result |= {"run": run.id, "size": len(packed) + len(run.source)}
         if run.block is None:
             with self._database.one_statement() as connection:
                 connection.execute(_END, result).close()
@@ -181,7 +181,7 @@ class Ledger:
         elif not passed:  # It has solved nothing.
             latest |= {"trouble": Progress.trouble, "stuck_since": Progress.stuck_since}
         was_cut_short = ended.status == RunStatus.STOPPED or ended.verdict == "not_run"
-        if was_cut_short or ended.reason in _NOT_THE_CODES_DOING:
+        if was_cut_short or ended.reason in _PLATFORM_REASONS:
             # It says nothing about the code, so an earlier pass stands.
             latest["passed"] = Progress.passed
             for name in ("trouble", "stuck_since"):

@@ -64,7 +64,7 @@ class Database:
 
     @contextlib.contextmanager
     def one_statement(self) -> Iterator[Connection]:
-        """For a write that needs no transaction around it, which saves two round trips."""
+        """Gives a connection for one write, whose lack of a transaction saves two round trips."""
         with self._one_writer, (self._writer if self.is_sqlite else self._reader).begin() as opened:
             yield opened
 
@@ -132,7 +132,9 @@ def _postgresql(url: URL, **options: Any) -> Engine:
 
 
 def _refuse_if_closed(connection: Any, *_: object) -> None:
-    """An idle connection has something to read only if the server has hung up on it.
+    """Discards a pooled connection that the server has closed.
+
+    An idle connection has something to read only if the server has hung up on it.
 
     That finds those from before a restart, as `pool_pre_ping` would, without its round trip.
     """

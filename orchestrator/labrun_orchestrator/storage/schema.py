@@ -46,7 +46,7 @@ def upgrade(connection: Connection, to: str = "head") -> None:
 
 
 def migrate(database: Database) -> None:
-    """For a scratch database. An installation's goes through `upgrades`, which keeps a copy."""
+    """Upgrades a scratch database. An installation's goes through `upgrades`, with a copy."""
     with database.altering() as connection:
         lock_for_migration(connection)
         upgrade(connection)

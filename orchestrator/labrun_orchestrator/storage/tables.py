@@ -210,7 +210,7 @@ class Run(Table):
     source: Mapped[str]
     language: Mapped[str]
     status: Mapped[RunStatus] = mapped_column(default=RunStatus.QUEUED)
-    waiting_for: Mapped[WaitReason | None]
+    waiting_for: Mapped[WaitReason | None]  # It counts only until the run has ended.
     stop_wanted: Mapped[Flag]
     exit_code: Mapped[int | None]
     reason: Mapped[str | None]

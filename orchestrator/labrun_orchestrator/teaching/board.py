@@ -145,7 +145,7 @@ class Boards:
         ]
 
     def progress_of(self, member: Member, lesson: StoredLesson) -> dict[str, Progress]:
-        """By block."""
+        """Gives a member's progress in a lesson, by block."""
         results = select(Progress).filter_by(account_id=member.account_id, lesson=lesson.id)
         with self._database.read() as session:
             return {each.block: each for each in session.scalars(results)}

@@ -1,4 +1,5 @@
 # Appended to the agent: a run whose source is `misbehave HOW` makes it break the link's rules.
+import json
 import os
 import sys
 
@@ -30,15 +31,13 @@ async def _misbehave(runs, channel, request):
             )
         await channel.send_json(_END)
     elif how == "impostor":
-        for number in set(range(1, 500)) - set(channel._channels.open):
-            forged = {**_END, "id": others[0], "run": others[0]}
-            os.write(
-                1,
-                channels.encode_frame(
-                    number, channels.LAST, repr(forged).replace("'", '"').encode()
-                ),
-            )
-        await channel.send_json({**_END, "id": others[0], "reason": "host_down"})
+        # Well-formed, and on every channel that the other lab's run may have.
+        forged = {"type": "stream", "n": 10**6, "name": "stdout", "text": "forged", "id": others[0]}
+        for number in {*range(1, 500)} - {*channel._channels.open} | {channel.number}:
+            for message in (forged, {**_END, "id": others[0], "reason": "host_down"}):
+                os.write(
+                    1, channels.encode_frame(number, channels.LAST, json.dumps(message).encode())
+                )
     return await channel.receive()
 
 

@@ -97,7 +97,9 @@ class NewEmail(Confirmation):
     email: Name
 
 
-async def _signer(auth: Inject[Authentication], request: Request, response: Response) -> Any:
+async def _sign_in_function(
+    auth: Inject[Authentication], request: Request, response: Response
+) -> Any:
     async def sign_in(account: Account, remember: bool = False) -> Me:
         await auth.sign_in(request, response, account, remember)
         return Me(email=account.email, role=account.role)
@@ -105,7 +107,7 @@ async def _signer(auth: Inject[Authentication], request: Request, response: Resp
     return sign_in
 
 
-SignIn = Annotated[Callable[..., Awaitable[Me]], Depends(_signer)]
+SignIn = Annotated[Callable[..., Awaitable[Me]], Depends(_sign_in_function)]
 
 
 @router.post("/signup", responses={202: {"model": Pending}})
@@ -118,7 +120,7 @@ async def sign_up(
     address: Address,
     language: Language,
 ) -> Me | Pending:
-    account = await auth.hashing(
+    account = await auth.run_password_hash(
         signup.request,
         new.email,
         new.password,
@@ -137,7 +139,7 @@ async def sign_up(
 async def confirm(
     link: LinkAndPassword, auth: Inject[Authentication], signup: Inject[SignUp], sign_in: SignIn
 ) -> Me:
-    account = await auth.hashing(signup.confirm, link.token, link.password)
+    account = await auth.run_password_hash(signup.confirm, link.token, link.password)
     return await sign_in(account)
 
 
@@ -146,7 +148,7 @@ async def set_up(
     first: FirstAdmin, signup: Inject[SignUp], auth: Inject[Authentication], sign_in: SignIn
 ) -> Me:
     create = signup.create_admin
-    account = await auth.hashing(create, first.email, first.password, setup=first.token)
+    account = await auth.run_password_hash(create, first.email, first.password, setup=first.token)
     return await sign_in(account)
 
 
@@ -158,7 +160,9 @@ async def log_in(
     sign_in: SignIn,
     address: Address,
 ) -> Me:
-    account = await auth.hashing(access.authenticate, given.email, given.password, address)
+    account = await auth.run_password_hash(
+        access.authenticate, given.email, given.password, address
+    )
     return await sign_in(account, remember=given.remember)
 
 
@@ -179,7 +183,7 @@ def forgot(who: Forgotten, access: Inject[Access], address: Address, language: L
 async def reset(
     link: LinkAndPassword, auth: Inject[Authentication], access: Inject[Access], sign_in: SignIn
 ) -> Me:
-    account = await auth.hashing(access.reset_password, link.token, link.password)
+    account = await auth.run_password_hash(access.reset_password, link.token, link.password)
     return await sign_in(account)
 
 
@@ -202,7 +206,9 @@ async def change_password(
     sign_in: SignIn,
 ) -> Me:
     """Ends every other session."""
-    await auth.hashing(access.change_password, account, change.password, change.new_password)
+    await auth.run_password_hash(
+        access.change_password, account, change.password, change.new_password
+    )
     return await sign_in(account)
 
 
@@ -216,7 +222,9 @@ async def change_email(
     response: Response,
     language: Language,
 ) -> Me | Pending:
-    if await auth.hashing(access.change_email, account, change.password, change.email, language):
+    if await auth.run_password_hash(
+        access.change_email, account, change.password, change.email, language
+    ):
         changed = await run_in_threadpool(roster.get, account.id)
         return Me(email=changed.email, role=changed.role)
     response.status_code = 202
@@ -244,5 +252,5 @@ async def delete_account(
     roster: Inject[Roster],
 ) -> None:
     """Deletes the account with its files, runs and work."""
-    await auth.hashing(access.require_password, account, given.password)
+    await auth.run_password_hash(access.require_password, account, given.password)
     await run_in_threadpool(roster.delete, account.id, with_classes=given.delete_classes)

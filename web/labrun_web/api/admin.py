@@ -199,7 +199,10 @@ def list_labs(
 
 @router.post("/labs", status_code=204)
 def act_on_labs(actions: Actions, wanted: LabsAction, language: Language) -> None:
-    """A refusal for one lab does not keep the others from their turn. Each is named afterwards."""
+    """Acts on each lab.
+
+    A refusal for one lab does not keep the others from their turn. Each is named afterwards.
+    """
     owners = [actions.owner_of(lab_id) for lab_id in dict.fromkeys(wanted.ids)]
     refused = actions.act_on_labs(owners, wanted.action)
     if refused and len(owners) == 1:
@@ -234,7 +237,7 @@ def list_accounts(
 
 @router.post("/accounts", status_code=204)
 def act_on_accounts(actions: Actions, wanted: AccountsAction, roster: Inject[Roster]) -> None:
-    """On all of them, or on none."""
+    """Acts on all the accounts, or on none."""
     accounts = [roster.get(each) for each in dict.fromkeys(wanted.ids)]
     actions.act_on_accounts(accounts, wanted.action, with_classes=wanted.delete_classes)
 

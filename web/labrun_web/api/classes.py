@@ -112,7 +112,10 @@ def delete_class(classroom: OwnClass, classes: Inject[Classes]) -> None:
 
 @router.post("/classes/{class_id}/code", status_code=204)
 def renew_code(classroom: OwnClass, classes: Inject[Classes]) -> None:
-    """The old code and link stop working. Those who have joined stay."""
+    """Gives the class a new code.
+
+    The old code and link stop working. Those who have joined stay.
+    """
     classes.renew_code(classroom)
 
 
@@ -123,7 +126,7 @@ def remove_learner(classroom: OwnClass, account_id: str, classes: Inject[Classes
 
 @router.get("/classes/{class_id}/board")
 def get_board(classroom: OwnClass, boards: Inject[Boards], lesson: Name = "") -> Board:
-    """Without `lesson`, the one in which the class last worked."""
+    """Gives the board for a lesson, by default the one in which the class last worked."""
     return boards.board(classroom, boards.lesson_of(classroom, lesson))
 
 
@@ -135,7 +138,10 @@ def progress(
     language: Language,
     separator: Literal[",", ";"] | None = None,
 ) -> StreamingResponse:
-    """By default with semicolons for a German reader, whose Excel expects them."""
+    """Gives the class's progress as CSV.
+
+    By default with semicolons for a German viewer, whose Excel expects them.
+    """
     course = classes.course_of(classroom)
     separator = separator or (";" if language == "de" else ",")
     table = boards.progress_csv(classroom, course, language, separator)

@@ -218,7 +218,7 @@ async def write_notebook(
 
 
 @router.get("/files/archive", response_class=StreamingResponse)
-async def take_home(
+async def download_archive(
     account: Learner, exports: Inject[Exports], lab_access: Inject[LabAccess], held: UntilSent
 ) -> StreamingResponse:
     """A zip file: the caller's files, their lessons as notebooks, and the list of packages."""

@@ -23,7 +23,7 @@ from labrun_web.injection import Inject
 from labrun_web.language import Language
 from labrun_web.live.lab_access import LabAccess
 from labrun_web.security.identity import Learner
-from labrun_web.views import CurrentReader, LabView, Name, Text
+from labrun_web.views import CurrentViewer, LabView, Name, Text
 
 router = APIRouter(prefix="/lab", tags=["lab"])
 
@@ -57,11 +57,11 @@ class WantedHome(BaseModel):
     home: Name | None = None
 
 
-async def _viewer(account: Learner, labs: Inject[Labs], reader: CurrentReader) -> Any:
-    return lambda: LabView.of(labs.status(account.id), reader)
+async def _view_function(account: Learner, labs: Inject[Labs], viewer: CurrentViewer) -> Any:
+    return lambda: LabView.of(labs.status(account.id), viewer)
 
 
-ViewLab = Annotated[Callable[[], LabView], Depends(_viewer)]
+ViewLab = Annotated[Callable[[], LabView], Depends(_view_function)]
 
 
 @router.get("")

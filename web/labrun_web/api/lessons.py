@@ -77,7 +77,10 @@ def list_work(
 
 @router.put("/work")
 def save_work(account: Learner, new: NewWork, workbook: Inject[Workbook]) -> WorkView:
-    """`key` is a block's id, a blank's id, or `own-` and a name of the caller's choosing."""
+    """Saves an edit, an answer or a cell.
+
+    `key` is a block's id, a blank's id, or `own-` and a name of the caller's choosing.
+    """
     return WorkView.of(*workbook.save(account, Change(**new.model_dump())))
 
 

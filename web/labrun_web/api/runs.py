@@ -29,7 +29,7 @@ from labrun_web.live.output_renderer import OutputRenderer
 from labrun_web.live.run_responder import MAX_WAIT, RunResponder
 from labrun_web.live.run_stream import RunStreams
 from labrun_web.security.identity import Learner
-from labrun_web.views import CurrentReader, Name, RunSummary, RunView, Text
+from labrun_web.views import CurrentViewer, Name, RunSummary, RunView, Text
 
 router = APIRouter(tags=["runs"])
 
@@ -95,7 +95,7 @@ async def history(
     catalogue: Inject[Catalogue],
     runs: Inject[Runs],
     budget: Inject[OutputBudget],
-    reader: CurrentReader,
+    viewer: CurrentViewer,
 ) -> list[PastRun]:
     """A block's earlier versions, each with its last result, newest first."""
     renderer = OutputRenderer()
@@ -105,7 +105,7 @@ async def history(
         return [
             PastRun.of(
                 run,
-                reader,
+                viewer,
                 source=run.source,
                 ended_at=run.ended_at,
                 html=renderer.run(run),
@@ -114,7 +114,7 @@ async def history(
             for run in runs.history(account.id, stored.id if stored else lesson, block)
         ]
 
-    return await budget.spend(account.id, (lesson, block, reader.language), work)
+    return await budget.spend(account.id, (lesson, block, viewer.language), work)
 
 
 @router.get("/runs/{run_id}", response_model=RunView)
@@ -136,7 +136,7 @@ async def events(
     account: Learner,
     run: OwnRun,
     streams: Inject[RunStreams],
-    reader: CurrentReader,
+    viewer: CurrentViewer,
     last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
     """Events named as their `type`, then `end` with the run's status."""
@@ -148,7 +148,7 @@ async def events(
                 continue
             for event in item:
                 yield event
-    yield ServerSentEvent(event="end", data=RunSummary.of(run, reader))
+    yield ServerSentEvent(event="end", data=RunSummary.of(run, viewer))
 
 
 def _server_sent(_: Run, events: list[Event]) -> list[ServerSentEvent]:
@@ -176,7 +176,10 @@ async def stop_run(
 async def answer(
     account: Learner, run: OwnRun, given: Answer, labs: Inject[Labs], gateway: Inject[Gateway]
 ) -> None:
-    """The line goes straight to the lab. It is stored only if the program shows it."""
+    """Answers the run's prompt.
+
+    The line goes straight to the lab. It is stored only if the program shows it.
+    """
     lab = await run_in_threadpool(labs.status, account.id)
     if run.status == RunStatus.RUNNING:
         with contextlib.suppress(LabError):

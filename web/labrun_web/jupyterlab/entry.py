@@ -17,7 +17,9 @@ router = APIRouter(prefix="/jupyterlab")
 
 
 @router.get("")
-def leave(_: Learner, request: Request, names: Inject[HostNames], path: Name = "") -> Response:
+def open_jupyterlab(
+    _: Learner, request: Request, names: Inject[HostNames], path: Name = ""
+) -> Response:
     home = f"{request.url.scheme}://{request.headers['host']}"
     onwards = _on_lab_host(names, request, "enter", path=path, home=home)
     if urlsplit(onwards).hostname == "lab.localhost" and _is_safari(request):

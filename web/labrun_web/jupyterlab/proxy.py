@@ -135,7 +135,7 @@ class Proxy:
 
     @contextlib.asynccontextmanager
     async def _tunnel(self, connection: HTTPConnection, account: Account) -> AsyncIterator[Stream]:
-        lab = await self._lab_access.client(account, start=_is_learners_doing(connection))
+        lab = await self._lab_access.client(account, start=_may_start_lab(connection))
         request = OpenJupyterLab(base=_base(account), language=language_of(connection))
         async with lab.open(request) as stream:
             await receive(stream, Done)
@@ -187,11 +187,11 @@ class Proxy:
 
 
 def _base(account: Account) -> str:
-    """Gives a learner's own prefix. Or a tab left open would save into the next learner's home."""
+    """Gives a learner's URL prefix, which keeps a tab left open out of the next one's home."""
     return f"/{account.id}/"
 
 
-def _is_learners_doing(connection: HTTPConnection) -> bool:
+def _may_start_lab(connection: HTTPConnection) -> bool:
     """Whether it may wake a lab. An open tab's constant asking for news must not."""
     is_visit = "text/html" in connection.headers.get("accept", "")
     # A save begins by asking whether the file has changed.

@@ -55,13 +55,13 @@ class OutputBudget:
             yield
 
     async def spend(
-        self, account_id: str, key: object, work: Callable[[], T], *, is_little: bool = False
+        self, account_id: str, key: object, work: Callable[[], T], *, is_small: bool = False
     ) -> T:
         """Does `work` in a thread. Calls that wait together with the same `key` share a result.
 
-        Work that `is_little` is charged too, but waits for nothing.
+        Work that `is_small` is charged too, but waits for nothing.
         """
-        if is_little:
+        if is_small:
             return await self._charged(account_id, work, None)
         queue = self._queues.setdefault(account_id, _Queue())
         async with queue.lock:

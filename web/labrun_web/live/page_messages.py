@@ -22,7 +22,7 @@ from labrun_orchestrator.teaching.classes import Classes
 from pydantic_core import to_json
 
 from labrun_web.live.output_renderer import OutputRenderer
-from labrun_web.views import LabView, Reader, RunSummary
+from labrun_web.views import LabView, RunSummary, Viewer
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def events_message(run: Run, events: list[Event]) -> str:
 
 
 @frozen
-class PageNews:
+class PageMessages:
     """The queries behind a lesson page's messages. All of them block."""
 
     _catalogue: Catalogue
@@ -58,15 +58,15 @@ class PageNews:
     _workbook: Workbook
     _classes: Classes
 
-    def state(self, account: Account, shown: StoredLesson, reader: Reader) -> PageState:
+    def state(self, account: Account, shown: StoredLesson, viewer: Viewer) -> PageState:
         published = self._catalogue.find(shown.id, account)
         lesson = published or shown  # The page stays useful if its lesson is taken down.
         lab, open_runs = self._labs.status(account.id), self._runs.open_in(account.id, lesson.id)
         builds = {build.state for build in self._library.builds(lesson.course.version)}
         state = message(
             "state",
-            lab=LabView.of(lab, reader),
-            waiting={run.id: reader.message("host_busy") for run in open_runs if run.waiting_for},
+            lab=LabView.of(lab, viewer),
+            waiting={run.id: viewer.message("host_busy") for run in open_runs if run.waiting_for},
             edition=edition(lesson.course, lesson.id) if published else None,
             packages=next((each for each in ("building", "failed") if each in builds), None),
             notes=[
@@ -74,14 +74,14 @@ class PageNews:
                 for note in self._classes.notes_for(account.id, lesson.id)
             ],
             notices=[
-                {"id": notice.id, "text": translate(reader.language, MESSAGES[notice.code])}
+                {"id": notice.id, "text": translate(viewer.language, MESSAGES[notice.code])}
                 for notice in self._notices.of(account.id, lesson.id)
             ],
         )
         is_steady = lab.state in (LabState.RUNNING, LabState.STOPPED) and not lab.place
         return PageState(state, lesson, lab, open_runs, not is_steady or "building" in builds)
 
-    def results(self, lesson: StoredLesson, reader: Reader, runs: list[Run]) -> list[str]:
+    def results(self, lesson: StoredLesson, viewer: Viewer, runs: list[Run]) -> list[str]:
         """Gives one message for each ended run: how it is judged, and why it failed."""
         if not runs:
             return []
@@ -98,13 +98,13 @@ class PageNews:
         def explanation(run: Run) -> dict[str, Any] | None:
             if not run.error or (found := explainer().explain(run)) is None:
                 return None
-            words = translate(reader.language, found.message, **found.values)
+            words = translate(viewer.language, found.message, **found.values)
             return {"message": words, "action": found.action, "targets": found.targets}
 
         return [
             message(
                 "run",
-                run=RunSummary.of(run, reader),
+                run=RunSummary.of(run, viewer),
                 result={
                     "source": run.source,
                     "judgement": judge(run, lesson),

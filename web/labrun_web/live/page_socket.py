@@ -29,12 +29,12 @@ from starlette.concurrency import run_in_threadpool
 from labrun_web.injection import Inject
 from labrun_web.live import page_messages
 from labrun_web.live.output_budget import OutputBudget
-from labrun_web.live.page_messages import PageNews
+from labrun_web.live.page_messages import PageMessages
 from labrun_web.live.run_stream import RunStreams
 from labrun_web.live.terminal_relay import TerminalRelay
 from labrun_web.live.wakeups import Wakeups
 from labrun_web.security.identity import Authentication, Visitor
-from labrun_web.views import Name, Reader, RunSummary
+from labrun_web.views import Name, RunSummary, Viewer
 
 router = APIRouter()
 
@@ -82,25 +82,25 @@ class PageSockets:
     _authentication: Authentication
     _gateway: Gateway
     _runs: Runs
-    _news: PageNews
+    _messages: PageMessages
     _streams: RunStreams
     _wakeups: Wakeups
     _budget: OutputBudget
     _open: Counter[str] = Factory(Counter)
 
     async def serve(
-        self, socket: WebSocket, account: Account, lesson: StoredLesson, reader: Reader
+        self, socket: WebSocket, account: Account, lesson: StoredLesson, viewer: Viewer
     ) -> int:
         """Serves one page to its end, and gives the code to close its socket with."""
         if self._open[account.id] >= MAX_SOCKETS:
             return TOO_MANY
         self._open[account.id] += 1
-        code, terminal = TRY_AGAIN, TerminalRelay(self._gateway, socket, lesson, reader)
+        code, terminal = TRY_AGAIN, TerminalRelay(self._gateway, socket, lesson, viewer)
         try:
             await _Page(
                 self._authentication,
                 self._runs,
-                self._news,
+                self._messages,
                 self._streams,
                 self._wakeups,
                 self._budget,
@@ -108,7 +108,7 @@ class PageSockets:
                 socket,
                 account,
                 lesson,
-                reader,
+                viewer,
             ).serve()
         except* SignedOut:
             code = SIGNED_OUT
@@ -136,8 +136,8 @@ async def page_socket(
     await socket.accept()
     code = GONE if account else SIGNED_OUT
     if account and stored:
-        reader = Reader(settings, account, languages.supported(language) or languages.DEFAULT)
-        code = await sockets.serve(socket, account, stored, reader)
+        viewer = Viewer(settings, account, languages.supported(language) or languages.DEFAULT)
+        code = await sockets.serve(socket, account, stored, viewer)
     with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # The page may have gone first.
         await socket.close(code)
 
@@ -148,7 +148,7 @@ class _Page:
 
     _authentication: Authentication
     _runs: Runs
-    _news: PageNews
+    _messages: PageMessages
     _streams: RunStreams
     _wakeups: Wakeups
     _budget: OutputBudget
@@ -156,7 +156,7 @@ class _Page:
     _socket: WebSocket
     _account: Account
     _lesson: StoredLesson
-    _reader: Reader
+    _viewer: Viewer
     _tasks: asyncio.TaskGroup = Factory(asyncio.TaskGroup)
     _watched: set[str] = Factory(set)
 
@@ -164,7 +164,7 @@ class _Page:
         async with self._tasks:
             self._tasks.create_task(self._take_messages())
             self._tasks.create_task(self._terminal.relay())
-            await self._send_news()
+            await self._send_updates()
 
     async def _send(self, kind: str, **fields: Any) -> None:
         await self._socket.send_text(page_messages.message(kind, **fields))
@@ -183,7 +183,7 @@ class _Page:
                     self._watch(run_id)
         raise WebSocketDisconnect
 
-    async def _send_news(self) -> None:
+    async def _send_updates(self) -> None:
         with self._wakeups.listen(self._account.id) as listener:
             changing = await self._send_state()
             self._tasks.create_task(self._send_latest_results())
@@ -204,7 +204,9 @@ class _Page:
         """Sends the state, and says whether it may change without a wake-up."""
         if await self._authentication.account(self._socket) is None:
             raise SignedOut
-        state = await run_in_threadpool(self._news.state, self._account, self._lesson, self._reader)
+        state = await run_in_threadpool(
+            self._messages.state, self._account, self._lesson, self._viewer
+        )
         self._lesson = state.lesson
         await self._socket.send_text(state.message)
         self._terminal.connect_to(state.lab, self._lesson)
@@ -227,7 +229,7 @@ class _Page:
                         if not isinstance(item, Run):
                             await self._socket.send_text(item)
                         elif item.status in UNFINISHED:
-                            await self._send("run", run=RunSummary.of(item, self._reader))
+                            await self._send("run", run=RunSummary.of(item, self._viewer))
                         else:
                             await self._socket.send_text(*await self._results([item]))
         self._watched.discard(run_id)
@@ -242,6 +244,6 @@ class _Page:
                 await self._socket.send_text(result)
 
     async def _results(self, runs: list[Run]) -> list[str]:
-        work = partial(self._news.results, self._lesson, self._reader, runs)
-        key = (self._reader.language, *(run.id for run in runs))
-        return await self._budget.spend(self._account.id, key, work, is_little=len(runs) == 1)
+        work = partial(self._messages.results, self._lesson, self._viewer, runs)
+        key = (self._viewer.language, *(run.id for run in runs))
+        return await self._budget.spend(self._account.id, key, work, is_small=len(runs) == 1)

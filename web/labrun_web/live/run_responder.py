@@ -16,7 +16,7 @@ from labrun_web.language import language_of
 from labrun_web.live.output_budget import OutputBudget
 from labrun_web.live.run_stream import RunStreams
 from labrun_web.live.wakeups import Wakeups
-from labrun_web.views import Reader, run_view
+from labrun_web.views import Viewer, run_view
 
 MAX_WAIT = 600
 _JSON = "application/json"
@@ -42,15 +42,15 @@ class RunResponder:
         status: int = 200,
     ) -> Response:
         """Gives the run from `first` once it has ended or the wait is over, or the caller left."""
-        response, reader = (
+        response, viewer = (
             Response(status_code=499),
-            Reader(self._settings, account, language_of(request)),
+            Viewer(self._settings, account, language_of(request)),
         )
 
         async def answer() -> None:
             nonlocal response
             ended = await self._streams.wait_for_end(run, listener, min(wait, MAX_WAIT))
-            response = await self._view(ended, reader, status)
+            response = await self._view(ended, viewer, status)
 
         async def until_left() -> None:
             while (await request.receive())["type"] != "http.disconnect":
@@ -61,13 +61,13 @@ class RunResponder:
             await race(answer(), until_left())
         return response
 
-    async def _view(self, run: Run, reader: Reader, status: int) -> Response:
+    async def _view(self, run: Run, viewer: Viewer, status: int) -> Response:
         if has_events(run):
-            return Response(to_json(run_view(run, reader)), status, media_type=_JSON)
+            return Response(to_json(run_view(run, viewer)), status, media_type=_JSON)
         body = await self._budget.spend(
             run.account_id,
-            (run.id, run.status, run.size, reader.language),
-            lambda: to_json(run_view(self._runs.get(run.account_id, run.id), reader)),
+            (run.id, run.status, run.size, viewer.language),
+            lambda: to_json(run_view(self._runs.get(run.account_id, run.id), viewer)),
         )
 
         async def pieces() -> AsyncIterator[bytes]:

@@ -1,4 +1,4 @@
-"""Waiting for a run and streaming its output, without polling."""
+"""Waiting for a run and streaming its output, driven by wake-ups."""
 
 import contextlib
 import time
@@ -25,7 +25,7 @@ T = TypeVar("T")
 Prepare = Callable[[Run, list[Event]], T]
 """Makes events ready to be sent. It is called in a thread, and its result may be shared."""
 
-_LITTLE = 4096
+_SMALL_BYTES = 4096
 """Bytes of output that are shown whatever their account has used."""
 _SECONDS_PER_BATCH = 0.0005
 _SECONDS_PER_BYTE = 1e-8
@@ -57,9 +57,9 @@ class RunStreams:
                 run, [each for each in transcript.unpack(whole.events) if each["n"] > after]
             )
 
-        is_little = has_events(run) and transcript.is_shorter(run.events, _LITTLE)
+        is_small = has_events(run) and transcript.is_shorter(run.events, _SMALL_BYTES)
         key = (prepare, run.id, after)
-        return await self._budget.spend(run.account_id, key, work, is_little=is_little)
+        return await self._budget.spend(run.account_id, key, work, is_small=is_small)
 
     async def stream(
         self, account_id: str, run_id: str, prepare: Prepare[T], after: int = 0
@@ -102,7 +102,7 @@ class RunStreams:
                 return None
             budget.charge(account_id, _SECONDS_PER_BATCH + len(batch) * _SECONDS_PER_BYTE)
             key = (prepare, run.id, batch)
-            return await budget.spend(account_id, key, partial(work, batch), is_little=bool(most))
+            return await budget.spend(account_id, key, partial(work, batch), is_small=bool(most))
 
         budget, account_id = self._budget, run.account_id
         lab = await run_in_threadpool(self._labs.status, account_id)
@@ -110,15 +110,14 @@ class RunStreams:
         async with watching as stream:
             try:
                 while True:
-                    if not (prepared := await next_batch(_LITTLE)):
+                    if not (prepared := await next_batch(_SMALL_BYTES)):
                         async with budget.one_at_a_time(account_id):
                             if budget.allows_live_output(account_id):
                                 prepared = await next_batch(None)
                     if prepared:
                         yield prepared
-                    for _ in range(
-                        4
-                    ):  # In debt, a line or a prompt still gets through each second.
+                    # In debt, a line or a prompt still gets through each second.
+                    for _ in range(4):
                         if budget.allows_live_output(account_id):
                             break
                         if ("run", run.id) in await listener.wait(0.25):

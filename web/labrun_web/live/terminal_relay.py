@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 
+from attrs import Factory, define
 from fastapi import WebSocket
 from labrun_lab.protocol.errors import Code, LabError
 from labrun_lab.protocol.messages import KEYS, RESIZE, OpenTerminal
@@ -15,7 +16,7 @@ from labrun_orchestrator.labs.gateway import Gateway
 from labrun_orchestrator.labs.labs import LabStatus
 from labrun_orchestrator.states import LabState
 
-from labrun_web.views import Reader
+from labrun_web.views import Viewer
 
 # xterm.js buffers whatever it is sent, so the page says what it has drawn.
 _MAX_UNDRAWN = 256 * 1024
@@ -23,24 +24,22 @@ _MAX_HELD_KEYS = 256 * 1024
 _CONTROL_KEY = re.compile(rb"\x1b\[[0-?]*[@-~]|[\x00-\x1f]")
 
 
+@define
 class TerminalRelay:
     """One page's terminal."""
 
-    def __init__(
-        self, gateway: Gateway, socket: WebSocket, lesson: StoredLesson, reader: Reader
-    ) -> None:
-        self._gateway = gateway
-        self._socket = socket
-        self._lesson = lesson
-        self._reader = reader
-        self._lab: LabStatus | None = None
-        self._lab_changed = asyncio.Event()
-        self._stream: Stream | None = None
-        self._size: bytes | None = None
-        self._held_keys: bytes | None = None
-        self._shell_is_new = False
-        self._undrawn = 0
-        self._drawn = asyncio.Event()
+    _gateway: Gateway
+    _socket: WebSocket
+    _lesson: StoredLesson
+    _viewer: Viewer
+    _lab: LabStatus | None = None
+    _lab_changed: asyncio.Event = Factory(asyncio.Event)
+    _stream: Stream | None = None
+    _size: bytes | None = None
+    _held_keys: bytes | None = None
+    _shell_is_new: bool = False
+    _undrawn: int = 0
+    _drawn: asyncio.Event = Factory(asyncio.Event)
 
     def connect_to(self, lab: LabStatus, lesson: StoredLesson) -> None:
         self._lesson = lesson
@@ -52,13 +51,13 @@ class TerminalRelay:
             self._lab_changed.set()
 
     async def type(self, keys: bytes) -> None:
-        """Sends keys, or holds them meanwhile. Even none make this page's size the terminal's."""
-        if not await self._tell(KEYS + keys):
+        """Sends or holds keys. Even an empty message gives the terminal this page's size."""
+        if not await self._try_send(KEYS + keys):
             self._held_keys = ((self._held_keys or b"") + keys)[:_MAX_HELD_KEYS]
 
     async def resize(self, rows: int, columns: int) -> None:
         self._size = RESIZE + json.dumps({"rows": rows, "columns": columns}).encode()
-        await self._tell(self._size)
+        await self._try_send(self._size)
 
     def acknowledge(self, count: int) -> None:
         self._undrawn = max(0, self._undrawn - count)
@@ -72,15 +71,15 @@ class TerminalRelay:
                 continue
             try:
                 await race(self._show(self._lab), self._lab_changed.wait())
-            except LabError as declined:
-                is_brief = declined.code in (Code.HOST_DOWN, Code.LAB_NOT_RUNNING)
-                message = None if is_brief else self._reader.message(declined.code)
+            except LabError as error:
+                is_brief = error.code in (Code.HOST_DOWN, Code.LAB_NOT_RUNNING)
+                message = None if is_brief else self._viewer.message(error.code)
                 await self._socket.send_json({"type": "terminal_lost", "message": message})
             await within(1, self._lab_changed.wait())
 
     async def _show(self, lab: LabStatus) -> None:
         has_cells = any(block.kind == "cell" for block in self._lesson.content.blocks)
-        request = OpenTerminal(context=self._lesson.context(self._reader.language), warm=has_cells)
+        request = OpenTerminal(context=self._lesson.context(self._viewer.language), warm=has_cells)
         async with self._gateway.to_lab(lab, self._lesson.course.version.id).open(
             request
         ) as stream:
@@ -113,7 +112,7 @@ class TerminalRelay:
         self._undrawn += len(data)
         await self._socket.send_bytes(data)
 
-    async def _tell(self, message: bytes) -> bool:
+    async def _try_send(self, message: bytes) -> bool:
         if self._stream:
             with contextlib.suppress(LabError):
                 await self._stream.send(message)

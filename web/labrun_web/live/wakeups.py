@@ -22,7 +22,7 @@ class Listener:
         self._heard: dict[tuple[str, str], None] = {}
         self._woken = asyncio.Event()
 
-    def hear(self, topic: str, subject: str) -> None:
+    def notify(self, topic: str, subject: str) -> None:
         self._heard[topic, subject] = None
         self._woken.set()
 
@@ -68,7 +68,7 @@ class Wakeups:
                 if message := await subscription.get_message(timeout=10):
                     account_id, topic, subject = message["data"].split(" ")
                     for listener in self._listeners.get(account_id, ()):
-                        listener.hear(topic, subject)
+                        listener.notify(topic, subject)
 
 
 def too_many_connections() -> TooMany:

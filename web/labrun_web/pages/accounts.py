@@ -109,7 +109,10 @@ def by_link(
     token: str = "",
     next: str = "/",
 ) -> HTMLResponse:
-    """Opening a link changes nothing, since mail filters open them too."""
+    """Shows the form for a mailed link.
+
+    Opening a link changes nothing, since mail filters open them too.
+    """
     purpose = _LINKS[request.url.path]
     try:
         access.require_link(purpose, token)
@@ -154,7 +157,7 @@ def legal(request: Request, _: Visitor, database: Inject[Database]) -> HTMLRespo
 
 @router.get("/language/{language}")
 def choose_language(language: str, next: str = "/") -> Response:
-    """`auto` goes back to following the lesson."""
+    """Sets the language cookie. `auto` goes back to following the lesson."""
     response = RedirectResponse(local_path(next), 303)
     if language == "auto":
         response.delete_cookie("language")

@@ -32,7 +32,7 @@ _HOST_FIGURES = {
 
 
 @frozen
-class Figures(Collector):
+class MetricsCollector(Collector):
     """The installation's gauges, read anew at each scrape."""
 
     _queries: AdminQueries
@@ -63,7 +63,10 @@ class Figures(Collector):
 
 @router.get("/metrics")
 def metrics(
-    request: Request, account: Visitor, settings: Inject[Settings], figures: Inject[Figures]
+    request: Request,
+    account: Visitor,
+    settings: Inject[Settings],
+    figures: Inject[MetricsCollector],
 ) -> Response:
     token, given = settings.metrics_token, request.headers.get("authorization", "")
     has_token = token and hmac.compare_digest(given.encode(), f"Bearer {token}".encode())

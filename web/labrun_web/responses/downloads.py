@@ -13,7 +13,7 @@ _ONE_RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
 def attachment(
     content: ContentStream, name: str, media_type: str = "application/octet-stream"
 ) -> StreamingResponse:
-    """Whatever it holds, a browser saves it and never shows it."""
+    """Gives a download. Whatever it holds, a browser saves it and never shows it."""
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
         "Content-Security-Policy": "sandbox; default-src 'none'",

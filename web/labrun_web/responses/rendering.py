@@ -15,6 +15,7 @@ from labrun_orchestrator import languages, permissions
 from labrun_orchestrator.labs.reasons import BRIEFLY
 from labrun_orchestrator.permissions import Permission
 from labrun_orchestrator.settings import MB
+from labrun_orchestrator.states import RunStatus
 from labrun_orchestrator.storage.tables import Role
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse
@@ -78,7 +79,9 @@ def templates(language: str) -> jinja2.Environment:
     environment.globals.update(
         static=static_url, lesson_url=lesson_url, language=language, languages=languages.LANGUAGES
     )
-    environment.globals.update(may=permissions.may, Permission=Permission, Role=Role)
+    environment.globals.update(
+        may=permissions.may, Permission=Permission, Role=Role, RunStatus=RunStatus
+    )
     return environment
 
 

@@ -37,7 +37,7 @@ class Invalid(Refusal):
 
 
 def invalid(error: dict[str, Any]) -> Invalid:
-    """For one of the errors of a `RequestValidationError`."""
+    """Turns one of the errors of a `RequestValidationError` into a refusal."""
     field = next((part for part in error["loc"][1:] if isinstance(part, str)), None)
     if field is None:
         return Invalid(

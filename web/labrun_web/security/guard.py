@@ -79,7 +79,7 @@ class Guard:
 
 
 def _is_cross_site(scope: Scope, headers: Headers) -> bool:
-    """Whether another origin sent it. Our two host names are one site, and that is not enough."""
+    """Whether another origin sent it. Same-site is not enough, since the lab host name is."""
     if scope.get("method") in ("GET", "HEAD") and not scope["path"].startswith("/api/"):
         return False
     if headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):

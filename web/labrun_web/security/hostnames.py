@@ -20,7 +20,11 @@ class HostNames:
         return name in (f"lab.{self._public.hostname}", "lab.localhost")
 
     def lab_origin(self, scheme: str, host: str) -> str | None:
-        """Gives JupyterLab's origin. Without HTTPS, a lab could set our cookies, so it has none."""
+        """Gives JupyterLab's origin.
+
+        A bare address has none. Nor has plain HTTP beyond localhost, where a lab's page could set
+        our cookies.
+        """
         name, port = split(host)
         if name in ("localhost", "127.0.0.1", "::1"):
             return f"{scheme}://lab.localhost{port}"

@@ -61,7 +61,7 @@ class Authentication:
     def keep_invitation(self, request: Request, response: Response, invitation: str) -> None:
         self._invitation_cookie.set(request, response, invitation, _INVITATION_SECONDS)
 
-    async def hashing(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def run_password_hash(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Makes a call that hashes a password. A class that signs up must not take every thread."""
         return await anyio.to_thread.run_sync(partial(call, *args, **kwargs), limiter=self._hashing)
 

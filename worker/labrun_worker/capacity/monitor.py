@@ -2,6 +2,7 @@
 
 import asyncio
 
+from attrs import define
 from labrun_lab.protocol.keeper_messages import Machine, MeasureMachine
 from labrun_orchestrator.settings import MB, Settings
 
@@ -9,14 +10,14 @@ from labrun_worker.capacity.admission import Admission
 from labrun_worker.containers.keeper import Keeper
 
 
+@define
 class HostMonitor:
     """The host's latest figures. `machine` is None while the engine is away."""
 
-    def __init__(self, settings: Settings, keeper: Keeper, admission: Admission) -> None:
-        self.machine: Machine | None = None
-        self._settings = settings
-        self._keeper = keeper
-        self._admission = admission
+    _settings: Settings
+    _keeper: Keeper
+    _admission: Admission
+    machine: Machine | None = None
 
     @property
     def room(self) -> int:

@@ -65,9 +65,10 @@ class MemoryProfiles:
 
     def _find(self, profile: MemoryProfile) -> LessonMemory | None:
         query = select(LessonMemory).filter_by(lesson=profile.lesson).join(Version)
-        query = query.order_by(Version.id != profile.version_id, Version.created_at.desc())
+        own_time = select(Version.created_at).filter_by(id=profile.version_id).correlate(None)
+        query = query.where(Version.created_at <= own_time.scalar_subquery())
         with self._database.read() as session:
-            return session.scalar(query.limit(1))
+            return session.scalar(query.order_by(Version.created_at.desc()).limit(1))
 
     def _save(self, measured: LessonMemory) -> None:
         with self._database.write() as session:

@@ -6,7 +6,8 @@ import contextlib
 import time
 
 import structlog
-from labrun_orchestrator.courses.catalogue import Catalogue, requirements_digest
+from attrs import Factory, define
+from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, requirements_digest
 from labrun_orchestrator.courses.library import Library
 from labrun_orchestrator.engine import specifications
 from labrun_orchestrator.engine.engine import Engine
@@ -24,29 +25,20 @@ _LOG_LINES = 40
 log = structlog.get_logger()
 
 
+@define
 class Packages:
-    """The virtual environments of this host's courses."""
+    """The virtual environments of this host's courses, over the image with the id `image`."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        database: Database,
-        catalogue: Catalogue,
-        library: Library,
-        engine: Engine,
-        host_id: str,
-        image: str,
-    ) -> None:
-        self._settings = settings
-        self._database = database
-        self._catalogue = catalogue
-        self._library = library
-        self._engine = engine
-        self._host_id = host_id
-        self._image = engine.image_id(image)
-        self._builds: dict[str, asyncio.Task[bool]] = {}
-        self._background = Background()
-        self._one_at_a_time = asyncio.Lock()
+    _settings: Settings
+    _database: Database
+    _catalogue: Catalogue
+    _library: Library
+    _engine: Engine
+    _host_id: str
+    _image: str
+    _builds: dict[str, asyncio.Task[bool]] = Factory(dict)
+    _background: Background = Factory(Background)
+    _one_at_a_time: asyncio.Lock = Factory(asyncio.Lock)
 
     async def environment(self, requirements: str | None, image: str | None = None) -> str | None:
         """Gives its name, once it is built, or None where the image alone must do.
@@ -59,6 +51,11 @@ class Packages:
         image = image or self._image
         built = await asyncio.shield(self._build_once(requirements, image))
         return _name(requirements, image) if built else None
+
+    async def are_ready(self, course: StoredCourse) -> bool:
+        """Waits for a course's packages, and says whether it has all that it asks for."""
+        wanted = course.version.requirements
+        return not wanted or await self.environment(wanted) is not None
 
     async def build_wanted(self) -> None:
         """Builds for the published courses. Deleting a failed build's row asks for another try."""

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 
+from attrs import Factory, define
 from labrun_lab.protocol.errors import ChannelClosed
 from labrun_lab.protocol.messages import Deliver, Delivered, LessonContext, OfferKernel, WarmKernel
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
@@ -22,6 +23,7 @@ _FILES_AT_ONCE = 32
 _READ_BYTES = MB
 
 
+@define
 class Preparer:
     """What one link's lab has been given so far.
 
@@ -29,24 +31,16 @@ class Preparer:
     is asked for. A run that was queued before a publish, or a page left open, asks for another.
     """
 
-    def __init__(
-        self,
-        catalogue: Catalogue,
-        blobs: Blobs,
-        packages: Packages,
-        link: Link,
-        only_published: bool,
-    ) -> None:
-        self._catalogue = catalogue
-        self._blobs = blobs
-        self._packages = packages
-        self._link = link
-        self._only_published = only_published
-        self._course: StoredCourse | None = None
-        self._delivered: dict[str, str] = {}
-        self._delivering = asyncio.Lock()
-        self._offered: set[str] = set()
-        self._background = Background()
+    _catalogue: Catalogue
+    _blobs: Blobs
+    _packages: Packages
+    _link: Link
+    _only_published: bool
+    _course: StoredCourse | None = None
+    _delivered: dict[str, str] = Factory(dict)
+    _delivering: asyncio.Lock = Factory(asyncio.Lock)
+    _offered: set[str] = Factory(set)
+    _background: Background = Factory(Background)
 
     async def course(self, version_id: str) -> StoredCourse:
         """Gives a version. The last is kept, which saves most runs a trip to a thread."""

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Literal
 
 import structlog
-from attrs import frozen
+from attrs import define, frozen
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredLesson
 from labrun_orchestrator.courses.checks import CourseChecks, build_problem
 from labrun_orchestrator.courses.library import Library
@@ -21,6 +21,7 @@ from labrun_orchestrator.storage.tables import Run
 from labrun_worker.capacity.profiles import MemoryProfiles
 from labrun_worker.containers.packages import Packages
 from labrun_worker.jobs.lesson_runner import LessonRunner
+from labrun_worker.labs.supervisor import Supervisor
 from labrun_worker.labs.throwaway import ThrowawayLabs
 from labrun_worker.retry import retry_in_thread
 
@@ -40,8 +41,11 @@ class CourseChecker:
     _packages: Packages
     _throwaways: ThrowawayLabs
     _profiles: MemoryProfiles
+    _supervisor: Supervisor
 
     async def check_next(self) -> None:
+        if not self._supervisor.has_capacity_left:
+            return
         if (version_id := await asyncio.to_thread(self._checks.claim)) is None:
             return
         course = await retry_in_thread(self._catalogue.version, version_id)
@@ -56,6 +60,8 @@ class CourseChecker:
 
     async def _check_lesson(self, home: str, lesson: StoredLesson) -> AsyncIterator[Problem]:
         version_id, block = lesson.course.version.id, lesson.content.blocks[0]
+        while not self._supervisor.has_capacity_left:
+            await asyncio.sleep(0.2)
         profile = await self._profiles.get(lesson.id, version_id)
         verdicts = _LessonJudge(lesson, Limits.of(self._settings, None))
         try:
@@ -68,21 +74,22 @@ class CourseChecker:
                         yield verdicts.error(block, _TOO_LONG)
                     elif problem := verdicts.problem_with(block, *await runner.run(block)):
                         yield problem
-            await self._profiles.store(profile, runner.measured())
+            if await self._packages.are_ready(lesson.course):  # Else it has imported too little.
+                await self._profiles.store(profile, runner.measured())
         except Exception as fault:
             log.exception("a lesson could not be checked", lesson=lesson.id)
             yield verdicts.error(
-                block, f"the lab failed ({fault}), so the lesson was not run to its end"
+                block, f"the lab failed ({fault!r}), so the lesson was not run to its end"
             )
 
 
+@define
 class _LessonJudge:
     """The verdicts on one lesson's runs. Below an exercise or a prompt, a failure only warns."""
 
-    def __init__(self, lesson: StoredLesson, limits: Limits) -> None:
-        self._lesson = lesson
-        self._limits = limits
-        self._excuse: str | None = None
+    _lesson: StoredLesson
+    _limits: Limits
+    _excuse: str | None = None
 
     def error(self, block: Block, message: str) -> Problem:
         return self._problem("error", block.line, message)

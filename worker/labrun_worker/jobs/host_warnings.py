@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import asdict
 
 import structlog
+from attrs import Factory, define
 from labrun_lab.protocol.encoding import Json
 from labrun_orchestrator.engine.diagnosis import (
     HostWarning,
@@ -19,14 +20,14 @@ from labrun_worker.labs.supervisor import Supervisor
 log = structlog.get_logger()
 
 
+@define
 class HostWarnings:
     """The present warnings, by topic."""
 
-    def __init__(self, engine: Engine, monitor: HostMonitor, supervisor: Supervisor) -> None:
-        self._engine = engine
-        self._monitor = monitor
-        self._supervisor = supervisor
-        self._by_topic: dict[str, list[HostWarning]] = {}
+    _engine: Engine
+    _monitor: HostMonitor
+    _supervisor: Supervisor
+    _by_topic: dict[str, list[HostWarning]] = Factory(dict)
 
     def update(self, topic: str, found: list[HostWarning]) -> None:
         """Replaces those of a topic."""

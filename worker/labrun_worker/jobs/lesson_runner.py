@@ -3,7 +3,6 @@
 import asyncio
 
 import structlog
-from labrun_lab.protocol.errors import ProtocolError
 from labrun_lab.protocol.eventlog import EventLog
 from labrun_lab.protocol.messages import Execute, RunControl, RunResult, Status
 from labrun_lab.waiting import race, within
@@ -15,8 +14,8 @@ from labrun_orchestrator.storage.tables import LessonMemory, Run, new_id
 
 from labrun_worker.labs.throwaway import ThrowawayLab
 from labrun_worker.runs import events
-from labrun_worker.runs.executor import STOP_SECONDS
 
+_SILENT_SECONDS = 180
 _MARGIN = 1.05
 """Learners write more than the solution does."""
 _NEGLIGIBLE = 16 * MB
@@ -37,13 +36,14 @@ class LessonRunner:
 
     async def run(self, block: Block) -> tuple[Run, bool]:
         """Gives the block's run, which is not stored, and whether it asked for input."""
-        context = await self._lab.preparer.context(self._lesson, "en")
-        source, before = block.solved_source, await self._lab.status()
-        request = Execute(id=new_id(), context=context, kind=block.kind, source=source)
-        request.check, self._highest = block.check, 0
-        executing = asyncio.create_task(self._execute(request, block))
-        await race(executing, self._sample_memory())
-        self._record_memory(before, await self._lab.status())
+        async with asyncio.timeout(self._seconds + _SILENT_SECONDS):
+            context = await self._lab.preparer.context(self._lesson, "en")
+            source, before = block.solved_source, await self._lab.status()
+            request = Execute(id=new_id(), context=context, kind=block.kind, source=source)
+            request.check, self._highest = block.check, 0
+            executing = asyncio.create_task(self._execute(request, block))
+            await race(executing, self._sample_memory())
+            self._record_memory(before, await self._lab.status())
         return executing.result()
 
     def measured(self, at_least: int = 0) -> LessonMemory:
@@ -74,8 +74,7 @@ class LessonRunner:
         async def stop_when_due() -> None:
             await within(self._seconds, prompted.wait())
             await channel.send_json(RunControl(stop=True))
-            await asyncio.sleep(STOP_SECONDS)
-            raise ProtocolError("a run was not stopped")
+            await asyncio.Future()
 
         async with self._lab.link.open(request) as channel:
             await race(result := asyncio.create_task(collect()), stop_when_due())

@@ -1,5 +1,6 @@
 """Measures the lessons that no check has measured, once their guesses begin to fill the host."""
 
+import asyncio
 import collections
 import time
 
@@ -58,8 +59,9 @@ class Profiler:
         course = await retry_in_thread(self._catalogue.version, profile.version_id)
         lesson = course.lesson(profile.lesson)
         # Other lessons must not wait while this one's packages are built.
-        if not await within(2, self._packages.environment(course.version.requirements)):
-            return
+        async with asyncio.timeout(2):
+            if not await self._packages.are_ready(course):
+                return
 
         async def run_all() -> None:
             for block in lesson.content.blocks:
@@ -68,7 +70,8 @@ class Profiler:
         async with self._throwaways.home() as home, self._throwaways.lab(home, None) as lab:
             runner = LessonRunner(lab, lesson, _BLOCK_SECONDS)
             finished = await within(_LESSON_SECONDS, run_all())
-        await self._profiles.store(profile, runner.measured(at_least=0 if finished else GUESS))
+        measured = runner.measured(at_least=0 if finished else GUESS)
+        await self._profiles.store(profile, measured)
 
     def _unmeasured(self) -> collections.Counter[MemoryProfile]:
         in_use = [profile for each in self._admission.reservations for profile in each.profiles]

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable
 
+from attrs import Factory, define
 from labrun_lab.waiting import within
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.states import LabState
@@ -21,32 +22,24 @@ _SPARE_PAUSE = 1.0
 _SPARE_PAUSE_AFTER_FAILURE = 30
 
 
+@define
 class Supervisor:
     """This host's launches. `is_guessing` says whether it may only seem full, until measured."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        rows: LabRows,
-        admission: Admission,
-        monitor: HostMonitor,
-        new_launch: Callable[[LabRow, LaunchPlan | None], Launch],
-        is_guessing: Callable[[], bool],
-    ) -> None:
-        self.launches: dict[str, Launch] = {}
-        self.draining = False
-        self.queued = 0
-        self._settings = settings
-        self._rows = rows
-        self._admission = admission
-        self._monitor = monitor
-        self._new_launch = new_launch
-        self._is_guessing = is_guessing
-        self._queue_reason: str | None = None
-        self._woken = asyncio.Event()
-        self._background = Background()
-        self._next_spare_at = 0.0
-        self._spares: set[str] = set()
+    _settings: Settings
+    _rows: LabRows
+    _admission: Admission
+    _monitor: HostMonitor
+    _new_launch: Callable[[LabRow, LaunchPlan | None], Launch]
+    _is_guessing: Callable[[], bool]
+    launches: dict[str, Launch] = Factory(dict)
+    draining: bool = False
+    queued: int = 0
+    _queue_reason: str | None = None
+    _woken: asyncio.Event = Factory(asyncio.Event)
+    _background: Background = Factory(Background)
+    _next_spare_at: float = 0
+    _spares: set[str] = Factory(set)
 
     @property
     def full(self) -> bool:
@@ -63,6 +56,11 @@ class Supervisor:
         """How many learners it holds: those who are at work, and as many as would still fit."""
         at_work = len(self.launches) - self.spares - len(self._admission.enlarging)
         return at_work + max(0, self._monitor.room + self.spares)
+
+    @property
+    def has_capacity_left(self) -> bool:
+        """Whether it may take on work that can wait, such as a check."""
+        return not self.draining and not self.queued and self._monitor.room + self.spares > 0
 
     def wake(self) -> None:
         self._woken.set()
@@ -94,7 +92,7 @@ class Supervisor:
         if any(row.reason != self._queue_reason for row in queued):
             await asyncio.to_thread(self._rows.record_queue_reason, self._queue_reason)
         await self._make_room(queued, running)
-        await self._keep_spares(queued, running)
+        await self._keep_spares(running)
 
     async def record_usage(self) -> None:
         usage = [
@@ -170,7 +168,7 @@ class Supervisor:
         for row in candidates[: max(0, wanted)]:
             await self._stop(row, "made_room")
 
-    async def _keep_spares(self, queued: list[LabRow], running: list[LabRow]) -> None:
+    async def _keep_spares(self, running: list[LabRow]) -> None:
         """Starts spares one at a time, and only while nobody waits: learners need the CPU more."""
         wanted = 0 if self.draining else self._settings.spare_labs
         if self.spares > wanted:
@@ -178,7 +176,7 @@ class Supervisor:
                 await self._stop(row, "made_room")
         elif (
             self.spares < wanted
-            and not queued
+            and not self.queued
             and self._monitor.room > _ROOM_LEFT_BY_SPARES
             and time.monotonic() > self._next_spare_at
             and not any(launch.starting for launch in self.launches.values())

@@ -73,9 +73,9 @@ class ThrowawayLabs:
         async with contextlib.AsyncExitStack() as undo:
             reservation = Reservation(name)
             if profile:
-                while self._monitor.room <= 0:
-                    await asyncio.sleep(_POLL_SECONDS)
                 undo.callback(self._admission.release, reservation := self._admission.reserve(name))
+                while self._admission.room < 0 or self._monitor.disk_low:  # Until a spare has gone.
+                    await asyncio.sleep(_POLL_SECONDS)
                 await self._admission.request(reservation, profile, BEHIND_LEARNERS).granted.wait()
             undo.push_async_callback(retry_in_thread, self._engine.remove, name)
             await self._containers.start(name, _ROLE, home, limits, create=True, urgent=not profile)

@@ -71,9 +71,8 @@ class Dispatcher:
 
     async def interrupt(self, lab_id: str, reason: str) -> None:
         """Ends the runs of a lab that is gone."""
-        for executor in list(self._executors[lab_id].values()):
+        for executor in self._executors.pop(lab_id, {}).values():
             await executor.interrupt(reason)
-        del self._executors[lab_id]
 
     async def resend_lost_tasks(self) -> None:
         """Sends the task again for runs and stops that nobody attends to, as Redis has lost it."""

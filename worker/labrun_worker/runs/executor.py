@@ -36,7 +36,7 @@ from labrun_worker.containers.preparer import Preparer
 from labrun_worker.retry import retry_in_thread
 from labrun_worker.runs import events
 
-STOP_SECONDS = 90
+_STOP_SECONDS = 90
 _SAVE_SECONDS = 0.5
 _NOTICEABLE_WAIT = 1
 _END_KERNELS_SECONDS = 10
@@ -98,7 +98,7 @@ class RunExecutor:
             except Exception:
                 self._log.exception("a run could not be executed")
                 self._ending = self._ending or _interrupted(Code.LAB_FAILED)
-            if not self._agent_ended and not await within(STOP_SECONDS, self._stop_in_lab()):
+            if not self._agent_ended and not await within(_STOP_SECONDS, self._stop_in_lab()):
                 raise ProtocolError("a run was not stopped")
             more = await self._store(self._ending or Ending(RunStatus.STOPPED))
             with contextlib.suppress(ChannelClosed):
@@ -217,8 +217,8 @@ class RunExecutor:
             if self._out_of_time:
                 self._ending = _interrupted("time_limit")
             return  # It is still waiting for the course's packages.
-        await within(STOP_SECONDS, self._send({"stop": True}))
-        await asyncio.sleep(STOP_SECONDS)
+        await within(_STOP_SECONDS, self._send({"stop": True}))
+        await asyncio.sleep(_STOP_SECONDS)
         raise ProtocolError("a run was not stopped")
 
     async def _keep_saving(self) -> None:

@@ -40,7 +40,10 @@ class Split:
 
 
 def split(source: str, stub: str, first_line: int, *, prose: bool = False) -> Split:
-    """Prose keeps its number of lines, so that problems in it are placed correctly."""
+    """Splits a source into the learner's view and the answers.
+
+    Prose keeps its number of lines, so that problems in it are placed correctly.
+    """
     result = Split()
     visible: list[str] = []
     solved: list[str] = []
@@ -109,7 +112,10 @@ def _blanked(code: str) -> str:
 
 
 def _require_whole_statements(lines: list[str], first_line: int) -> None:
-    """`# SOLUTION` hides one line, and the rest of a longer statement would stay in view."""
+    """Refuses `# SOLUTION` on part of a statement.
+
+    `# SOLUTION` hides one line, and the rest of a longer statement would stay in view.
+    """
     depth, continued = 0, False
     for line in [*lines, ""]:
         if marked := _SOLUTION_LINE.match(line):

@@ -49,7 +49,7 @@ def find_private(
     entries: dict[str, set[str]] = defaultdict(set)
     for file in files:
         for step in _steps(file):
-            folder, name = _parted(step)
+            folder, name = _split_parent(step)
             entries[folder].add(name)
     topics = {topic_of(_words(name)) for names in entries.values() for name in names}
     with_notebooks = {step for file in files if file.endswith(".ipynb") for step in _steps(file)}
@@ -64,7 +64,7 @@ def find_private(
                 or (_HANDED_IN.fullmatch(name.lower()) and folder + name in with_notebooks)
             )
             reasons[folder + name] = _GRADERS if is_graders else _by_name(name, topics)
-    reasons |= {_parted(file)[0]: _OWN_SETTINGS for file in inner_settings}
+    reasons |= {_split_parent(file)[0]: _OWN_SETTINGS for file in inner_settings}
 
     private = {}
     for file in files:
@@ -114,7 +114,7 @@ def _steps(file: str) -> list[str]:
     return [step if step == file else f"{step}/" for step in steps_to(file)]
 
 
-def _parted(step: str) -> tuple[str, str]:
+def _split_parent(step: str) -> tuple[str, str]:
     start = step.rstrip("/").rfind("/") + 1
     return step[:start], step[start:]
 

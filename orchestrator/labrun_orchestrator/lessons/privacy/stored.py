@@ -57,7 +57,10 @@ def _has_markers(cell: dict[str, Any]) -> bool:
 
 
 def _without_notes(page: str, source: str) -> tuple[str, str]:
-    """The notebook shows where a note begins, and the page where it ends."""
+    """Removes instructors' notes.
+
+    The notebook shows where a note begins, and the page where it ends.
+    """
     kept, lines = [], source.split("\n")
     while lines:
         line = lines.pop(0)

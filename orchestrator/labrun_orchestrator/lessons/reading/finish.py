@@ -43,7 +43,10 @@ def finish(draft: Draft, links: Links, settings: Settings, history: History) -> 
 
 
 def _chinese(draft: Draft) -> str | None:
-    """A character is about a word, so they are weighed against words. Kana mean Japanese."""
+    """Detects Chinese text.
+
+    A character is about a word, so they are weighed against words. Kana mean Japanese.
+    """
     prose = " ".join(
         child.content
         for passage in draft.passages

@@ -105,12 +105,12 @@ def _boundary(cell: Cell) -> tuple[str, str] | None:
     """BEGIN or END and the region's kind; both are empty for the assignment's settings."""
     found = _BOUNDARY.fullmatch(cell.source)
     # A marker may have been left as text or code, where "# Begin question 2" is just a heading.
-    if not found or not (cell.type == "raw" or _shouts(cell)):
+    if not found or not (cell.type == "raw" or _has_uppercase_heading(cell)):
         return None
     return (found[1] or found[3] or "").upper(), (found[2] or found[4] or "").upper()
 
 
-def _shouts(cell: Cell) -> bool:
+def _has_uppercase_heading(cell: Cell) -> bool:
     heading = cell.source.strip().partition("\n")[0]
     return heading.isupper() and len(heading.split()) <= 3
 

@@ -79,7 +79,10 @@ def plain_text(token: Token) -> str:
 
 
 def _refuse_marked_prose(passage: Passage, token: Token) -> None:
-    """Outside code and a notebook's cells, nothing bounds what such a mark is about."""
+    """Refuses answer markers in prose.
+
+    Outside code and a notebook's cells, nothing bounds what such a mark is about.
+    """
     if token.type not in ("inline", "html_block", "code_block"):
         return
     line = passage.file_line(first_line(token))

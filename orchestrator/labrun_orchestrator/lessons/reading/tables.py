@@ -64,7 +64,10 @@ def _take(draft: Draft, passage: Passage, cell: Token, place: str, context: str)
 
 
 def _hide_strays(passage: Passage, paragraph: Token) -> None:
-    """A slip in a table's second line makes it a paragraph, which must not show the answers."""
+    """Hides blanks outside tables.
+
+    A slip in a table's second line makes it a paragraph, which must not show the answers.
+    """
     prose = re.sub("`[^`]*`", "", paragraph.content)
     if _emptied(prose) == prose:
         return

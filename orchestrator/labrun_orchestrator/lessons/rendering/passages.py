@@ -14,7 +14,7 @@ from labrun_orchestrator.lessons.markdown.tags import Attributes, rewrite_tags, 
 from labrun_orchestrator.lessons.model import Html, Slot
 from labrun_orchestrator.lessons.rendering.highlight import highlight
 from labrun_orchestrator.lessons.rendering.links import ELSEWHERE, Links
-from labrun_orchestrator.lessons.rendering.sanitise import OURS, sanitise, sanitise_strangers
+from labrun_orchestrator.lessons.rendering.sanitise import OURS, sanitise, sanitise_untrusted
 
 _STOCK = MarkdownIt()
 _SLOT = re.compile(r'<(?:div|span) data-slot="(\d+)"></(?:div|span)>')
@@ -41,7 +41,7 @@ class Renderer:
         self.in_link = False
 
     def parts(self) -> list[Html | Slot]:
-        clean = sanitise if self.links else sanitise_strangers
+        clean = sanitise if self.links else sanitise_untrusted
         pieces = _SLOT.split(clean(self._tokens(self.passage.tokens)))
         parts: list[Html | Slot] = []
         for number, piece in enumerate(pieces):
@@ -57,7 +57,7 @@ class Renderer:
 
     def html(self, html: str) -> str:
         """HTML that is not part of any Markdown."""
-        return sanitise_strangers(rewrite_tags(html, self._tag))
+        return sanitise_untrusted(rewrite_tags(html, self._tag))
 
     def _tokens(self, tokens: Sequence[Token]) -> str:
         return "".join(self._token(tokens, index) for index in range(len(tokens)))
@@ -193,7 +193,7 @@ class Renderer:
 
 
 def html_maths(html: str) -> str:
-    """Jupyter also typesets dollars inside HTML."""
+    """Typesets maths inside HTML. Jupyter also typesets dollars inside HTML."""
 
     def typeset(match: re.Match[str]) -> str:
         tex = match[2] or match[3]

@@ -45,7 +45,7 @@ def sanitise(html: str) -> str:
     ).replace(OURS, "")
 
 
-def sanitise_strangers(html: str) -> str:
+def sanitise_untrusted(html: str) -> str:
     """Also bounds the work for HTML that is crafted to get past the count of open tags.
 
     A parser reopens every unclosed formatting tag in each later element, so the two multiply.
@@ -73,7 +73,7 @@ def _attribute(tag: str, name: str, value: str) -> str | None:
 
 
 def _refuse_deep_nesting(html: str) -> None:
-    """An HTML parser's time grows with the square of the depth."""
+    """Refuses deeply nested HTML. An HTML parser's time grows with the square of the depth."""
     unclosed: Counter[str] = Counter()
     depth = 0
     for tag in _TAG.finditer(html):

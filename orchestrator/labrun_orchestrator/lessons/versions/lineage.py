@@ -99,7 +99,10 @@ class _Matcher:
         return path not in self.found and lineage not in self.found.values()
 
     def _likeness(self, one: Phrases, other: Phrases) -> float:
-        """What many lessons share, such as a template, counts for little."""
+        """Scores how alike two lessons are.
+
+        What many lessons share, such as a template, counts for little.
+        """
 
         def weight(phrases: Phrases) -> float:
             return sum(1 / self._holders.get(phrase, 1) ** 2 for phrase in phrases)

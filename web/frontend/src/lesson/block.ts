@@ -13,7 +13,7 @@ import {
   type Run,
   type RunEvent,
   type RunName,
-  type RunNews,
+  type RunUpdate,
 } from "./messages";
 import { Outputs } from "./outputs";
 import { page, text } from "./page";
@@ -45,6 +45,7 @@ export class Block {
   private shown?: RunName;
   private latest?: Run;
   private isWaiting = false;
+  private hasOutput = false;
   private submitting = false;
   private ticker = 0;
   private waiters: (() => void)[] = [];
@@ -125,10 +126,11 @@ export class Block {
   }
 
   showEvents(run: RunName, events: RunEvent[]): void {
-    if (!this.turnTo(run)) return;
+    if (!this.switchToRun(run)) return;
     const fresh = events.filter((event) => this.outputs.add(event)).at(-1);
     if (!fresh || !this.isRunning) return;
     this.showWaiting(undefined);
+    this.hasOutput = true;
     if (fresh.type !== "prompt") this.remarks.replaceChildren();
     else if (this.kind === "command") this.remarks.replaceChildren(terminalPrompt(this));
     else {
@@ -137,8 +139,8 @@ export class Block {
     }
   }
 
-  showRun({ run, result, explanation }: RunNews): void {
-    if (!this.turnTo(run) || run.status === this.status) return;
+  showRun({ run, result, explanation }: RunUpdate): void {
+    if (!this.switchToRun(run) || run.status === this.status) return;
     this.latest = run;
     this.element.dataset.status = run.status;
     this.result = result;
@@ -160,7 +162,8 @@ export class Block {
   }
 
   showWaiting(reason: string | undefined): void {
-    if (!this.isRunning || this.isWaiting === Boolean(reason)) return;
+    // A state that was read just before the run began may arrive after its first prompt.
+    if (this.status !== "running" || this.hasOutput || this.isWaiting === Boolean(reason)) return;
     this.isWaiting = Boolean(reason);
     const status = reason ? "queued" : "running";
     if (this.latest) this.showState({ ...this.latest, status, elapsed: 0 });
@@ -188,11 +191,12 @@ export class Block {
   }
 
   /** False for news of a run that a later one has replaced. */
-  private turnTo(run: RunName): boolean {
+  private switchToRun(run: RunName): boolean {
     if (this.shown && run.number < this.shown.number) return false;
     if (run.id !== this.shown?.id) {
       this.shown = run;
       this.latest = undefined;
+      this.hasOutput = false;
       this.outputs.reset();
       this.remarks.replaceChildren();
       this.element.querySelector(".saved")?.remove();

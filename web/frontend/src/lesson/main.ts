@@ -28,7 +28,7 @@ const connection = new Connection({
     if (why === "lessonGone") showEdition(null);
   },
   bytes: (bytes) => terminal.draw(bytes),
-  message: take,
+  message: handleMessage,
 });
 const panel = new LabPanel();
 const terminal = new Terminal(find("#ui-terminal > div"), connection, () => panel.startIfStopped());
@@ -46,7 +46,7 @@ const notebook = new Notebook({
   },
 });
 
-function take(message: Message): void {
+function handleMessage(message: Message): void {
   if (message.type === "state") {
     panel.showState(message);
     showSignedOut(false);

@@ -13,7 +13,7 @@ export interface Result extends Pick<api.PastRun, "source" | "judgement"> {
   passed: boolean;
 }
 
-export interface RunNews {
+export interface RunUpdate {
   run: Run;
   result?: Result;
   explanation?: Explanation | null;
@@ -53,7 +53,7 @@ export interface State {
 
 export type Message =
   | State
-  | ({ type: "run" } & RunNews)
+  | ({ type: "run" } & RunUpdate)
   /** Some page has saved or removed work in this lesson. */
   | { type: "work"; revision: string }
   | { type: "events"; run: RunName; events: RunEvent[] }
