@@ -133,8 +133,7 @@ class Access:
         return f"{self._settings.url}/reset?token={tokens.issue(session, 'reset', account_id)}"
 
     def _by_email(self, email: str) -> Account | None:
-        with self._database.read() as session:
-            return session.scalar(select(Account).filter_by(email=email))
+        return self._database.scalar(select(Account).filter_by(email=email))
 
 
 def _enabled(account: Account) -> Account:

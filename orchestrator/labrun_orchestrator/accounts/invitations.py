@@ -46,17 +46,16 @@ class Invitations:
 
     def all(self) -> list[Invitation]:
         """Those that work, newest first."""
-        with self._database.read() as session:
-            found = session.scalars(tokens.valid("invite").order_by(Token.expires_at.desc()))
-            return [
-                Invitation(
-                    id=token.token_hash[:_ID_LENGTH],
-                    ending=token.details.get("ending", ""),
-                    created_at=token.expires_at - tokens.LIFETIMES["invite"],
-                    expires_at=token.expires_at,
-                )
-                for token in found
-            ]
+        found = self._database.scalars(tokens.valid("invite").order_by(Token.expires_at.desc()))
+        return [
+            Invitation(
+                id=token.token_hash[:_ID_LENGTH],
+                ending=token.details.get("ending", ""),
+                created_at=token.expires_at - tokens.LIFETIMES["invite"],
+                expires_at=token.expires_at,
+            )
+            for token in found
+        ]
 
     def revoke(self, invitation_id: str) -> None:
         this = func.substr(Token.token_hash, 1, _ID_LENGTH) == invitation_id

@@ -25,8 +25,7 @@ class Roster:
 
     def get(self, id_or_email: str) -> Account:
         key = Account.email if "@" in id_or_email else Account.id
-        with self._database.read() as session:
-            account = session.scalar(select(Account).where(key == id_or_email.strip().lower()))
+        account = self._database.scalar(select(Account).where(key == id_or_email.strip().lower()))
         if account is None:
             raise NotFound(N_("There is no such account any more."))
         return account
@@ -65,8 +64,7 @@ class Roster:
             self._labs.announce(account_id, host_id)
 
     def inactive(self, days: int) -> list[Account]:
-        with self._database.read() as session:
-            return list(session.scalars(select(Account).where(_is_inactive(days))))
+        return self._database.scalars(select(Account).where(_is_inactive(days)))
 
     def count_inactive(self, days: int) -> int:
         with self._database.read() as session:

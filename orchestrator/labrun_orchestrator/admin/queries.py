@@ -119,8 +119,7 @@ class AdminQueries:
         sources = select(Run.lab_id, func.substr(Run.source, 1, 120)).where(
             Run.status == RunStatus.RUNNING, Run.lab_id.in_([row.id for row in page.items])
         )
-        with self._database.read() as session:
-            running = dict(session.execute(sources).all())
+        running = dict(self._database.rows(sources))
         labs = [LabSummary(**row._asdict(), running=running.get(row.id)) for row in page.items]
         return Page(labs, page.total)
 
@@ -152,13 +151,11 @@ class AdminQueries:
 
     def lab_log(self, lab_id: str) -> list[LabEvent]:
         query = select(LabEvent).filter_by(lab_id=lab_id).order_by(LabEvent.number.desc())
-        with self._database.read() as session:
-            return list(session.scalars(query.limit(50)))
+        return self._database.scalars(query.limit(50))
 
     def recent_runs(self, account_id: str) -> list[Run]:
         query = select(Run).filter_by(account_id=account_id).options(defer(Run.events))
-        with self._database.read() as session:
-            return list(session.scalars(query.order_by(Run.number.desc()).limit(20)))
+        return self._database.scalars(query.order_by(Run.number.desc()).limit(20))
 
     def last_day(self) -> list[Hour]:
         first = (time.time() // 3600 - 23) * 3600

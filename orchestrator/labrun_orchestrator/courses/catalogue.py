@@ -110,13 +110,11 @@ class Catalogue:
 
     def all_published(self) -> list[StoredCourse]:
         """Gives every published course. This and `published` are for the platform's own use."""
-        with self._database.read() as session:
-            ids = session.scalars(select(Course.version_id).order_by(Course.name)).all()
+        ids = self._database.scalars(select(Course.version_id).order_by(Course.name))
         return [self.version(version_id) for version_id in ids if version_id]
 
     def published(self, name: str) -> StoredCourse:
-        with self._database.read() as session:
-            version_id = session.scalar(_PUBLISHED, {"name": name})
+        version_id = self._database.scalar(_PUBLISHED, {"name": name})
         if version_id is None:
             raise NotFound
         return self.version(version_id)

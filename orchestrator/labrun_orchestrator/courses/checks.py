@@ -26,8 +26,7 @@ class CourseChecks:
         # No block takes this long, so the worker that was checking has gone.
         silent = Version.check_seen_at < time.time() - 2 * self._settings.run_seconds
         due = (Version.check_state == "wanted") | (Version.check_state == "running") & silent
-        with self._database.read() as session:
-            version_id = session.scalar(select(Version.id).where(due))
+        version_id = self._database.scalar(select(Version.id).where(due))
         claim = update(Version).filter_by(id=version_id).where(due)
         claim = claim.values(check_state="running", check_seen_at=time.time())
         return version_id if version_id and self._database.change(claim) else None

@@ -96,9 +96,8 @@ class Library:
     def versions(self) -> list[tuple[Version, bool]]:
         """Each with whether it is the published one, newest first within a course."""
         query = select(Version, Course.version_id).join(Course)
-        with self._database.read() as session:
-            rows = session.execute(query.order_by(Version.course, Version.created_at.desc()))
-            return [(version, version.id == published) for version, published in rows]
+        rows = self._database.rows(query.order_by(Version.course, Version.created_at.desc()))
+        return [(version, version.id == published) for version, published in rows]
 
     def publish(self, name: str, version_id: str) -> None:
         with self._database.write() as session:
@@ -119,8 +118,7 @@ class Library:
             return []
         digest = requirements_digest(version.requirements)
         builds = select(PackageBuild).filter_by(digest=digest).join(Host)
-        with self._database.read() as session:
-            return list(session.scalars(builds.where(alive())))
+        return self._database.scalars(builds.where(alive()))
 
     def _history(self, name: str, first: str | None) -> list[list[model.Lesson]]:
         """The lessons of each kept version: `first`, the published one, and then the newest."""

@@ -56,8 +56,7 @@ class _Contents:
 def protect_stored_versions(database: Database) -> list[tuple[t.Version, list[Problem]]]:
     """Looks at each version once. Gives those that it changed, with what it withheld."""
     due = ~t.Version.digest.startswith(READ) & ~t.Version.digest.startswith(PROTECTED)
-    with database.read() as session:
-        versions = session.execute(select(t.Version.course, t.Version.id).where(due)).all()
+    versions = database.rows(select(t.Version.course, t.Version.id).where(due))
     changed = []
     for name, version_id in versions:
         with database.write() as session:

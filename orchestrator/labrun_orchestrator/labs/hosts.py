@@ -46,8 +46,7 @@ class Hosts:
     _database: Database
 
     def all(self) -> list[Host]:
-        with self._database.read() as session:
-            return list(session.scalars(select(Host).order_by(Host.name, Host.id)))
+        return self._database.scalars(select(Host).order_by(Host.name, Host.id))
 
     def get(self, id_or_name: str) -> Host:
         found = [host for host in self.all() if id_or_name in (host.id, host.name)]

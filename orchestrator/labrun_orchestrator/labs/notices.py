@@ -57,8 +57,7 @@ class Notices:
         """Those about the whole lab, and about that lesson."""
         concerns = or_(Notice.lesson.is_(None), Notice.lesson == lesson_id)
         query = select(Notice).filter_by(account_id=account_id).where(concerns)
-        with self._database.read() as session:
-            return list(session.scalars(query.order_by(Notice.created_at)))
+        return self._database.scalars(query.order_by(Notice.created_at))
 
     def dismiss(self, account_id: str, notice_id: str) -> None:
         if not self._database.change(delete(Notice).filter_by(id=notice_id, account_id=account_id)):

@@ -40,8 +40,7 @@ class Exports:
     def lesson_notebooks(self, account: Account) -> dict[str, str]:
         """The lessons that the learner has written in or run, by file name, published or not."""
         self._throttle.count(throttle.EXPORTS_BY_ACCOUNT, account.id)
-        with self._database.read() as session:
-            ran = set(session.scalars(select(Progress.lesson).filter_by(account_id=account.id)))
+        ran = set(self._database.scalars(select(Progress.lesson).filter_by(account_id=account.id)))
         notebooks = {}
         for lesson_id in sorted(ran | self._workbook.lessons(account.id)):
             work = self._workbook.of(account.id, lesson_id)

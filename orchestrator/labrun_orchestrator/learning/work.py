@@ -81,14 +81,12 @@ class Workbook:
         query = select(Work).filter_by(account_id=account_id).order_by(Work.created_at)
         if lesson_id is not None:
             query = query.filter_by(lesson=lesson_id)
-        with self._database.read() as session:
-            return list(session.scalars(query))
+        return self._database.scalars(query)
 
     def lessons(self, account_id: str) -> set[str]:
         """Those that the learner has written in."""
         query = select(Work.lesson).filter_by(account_id=account_id).distinct()
-        with self._database.read() as session:
-            return set(session.scalars(query))
+        return set(self._database.scalars(query))
 
     def save(self, account: Account, change: Change) -> tuple[Work, StoredLesson | None]:
         """Saves a change, and gives it with its lesson, if that is published.
@@ -146,8 +144,7 @@ class Workbook:
         """The lesson's blocks that the learner has passed, or only that one."""
         query = select(Progress.block).filter_by(account_id=account_id, lesson=lesson_id)
         query = query.filter_by(block=block) if block else query
-        with self._database.read() as session:
-            return set(session.scalars(query.where(Progress.passed)))
+        return set(self._database.scalars(query.where(Progress.passed)))
 
     def _lesson_for(self, account: Account, change: Change) -> StoredLesson | None:
         """Refuses what has no place in the lesson, unless it was typed into an earlier version."""
@@ -168,13 +165,12 @@ class Workbook:
 
     def progress(self, account_id: str) -> CourseProgress:
         query = select(Progress.lesson, Progress.block, Progress.passed)
-        with self._database.read() as session:
-            rows = session.execute(query.filter_by(account_id=account_id).order_by(Progress.at))
-            progress = CourseProgress(defaultdict(set), {})
-            for lesson, block, passed in rows:
-                progress.last[lesson.partition("/")[0]] = lesson, block
-                if passed:
-                    progress.passed[lesson].add(block)
+        rows = self._database.rows(query.filter_by(account_id=account_id).order_by(Progress.at))
+        progress = CourseProgress(defaultdict(set), {})
+        for lesson, block, passed in rows:
+            progress.last[lesson.partition("/")[0]] = lesson, block
+            if passed:
+                progress.passed[lesson].add(block)
         return progress
 
 

@@ -47,8 +47,7 @@ class Outbox:
         now = time.time()
         is_due = OutgoingMail.next_attempt_at <= now
         due = select(OutgoingMail).where(is_due).order_by(OutgoingMail.next_attempt_at)
-        with self._database.read() as session:
-            mails = session.scalars(due.limit(most)).all()
+        mails = self._database.scalars(due.limit(most))
         claim = update(OutgoingMail).where(is_due).values(next_attempt_at=now + _CLAIMED_FOR)
         return [mail for mail in mails if self._database.change(claim.filter_by(id=mail.id))]
 

@@ -96,8 +96,7 @@ class Backups:
             progress("the database")
             with self._database.snapshot() as source, copy.altering() as target:
                 copying.copy_database(source, target)
-            with copy.read() as session:
-                homes = session.scalars(select(t.Home).where(t.Home.made)).all()
+            homes = copy.scalars(select(t.Home).where(t.Home.made))
             for number, home in enumerate(homes, 1):
                 progress(f"home {number} of {len(homes)}")
                 try:
@@ -136,8 +135,7 @@ class Backups:
 
 
 def has_accounts(database: Database) -> bool:
-    with database.read() as session:
-        return session.scalar(select(t.Account.id).limit(1)) is not None
+    return database.scalar(select(t.Account.id).limit(1)) is not None
 
 
 @contextlib.contextmanager

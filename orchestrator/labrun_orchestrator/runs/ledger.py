@@ -108,8 +108,7 @@ class Ledger:
         """Gives those in a host's running labs, each as its id, its lab and `stop_wanted`."""
         query = select(Run.id, Run.lab_id, Run.stop_wanted).join(Lab, Lab.id == Run.lab_id)
         query = query.where(Run.status.in_(UNFINISHED), Lab.host_id == host_id)
-        with self._database.read() as session:
-            return list(session.execute(query.where(Lab.state == LabState.RUNNING)))
+        return list(self._database.rows(query.where(Lab.state == LabState.RUNNING)))
 
     def announce(self, run: Run) -> None:
         self._bus.wake(run.account_id, "run", run.id)
@@ -144,8 +143,7 @@ class Ledger:
         self.announce(run)
         if len(packed) + len(run.source) > _LARGE:
             self.trim(run.account_id)
-        with self._database.read() as session:
-            return session.scalar(_WAITING, {"lab": run.lab_id}) is not None
+        return self._database.scalar(_WAITING, {"lab": run.lab_id}) is not None
 
     def trim(self, account_id: str) -> None:
         """Keeps an account's stored runs within bounds. A block's latest result goes last."""

@@ -94,8 +94,7 @@ class Runs:
         return run
 
     def get(self, account_id: str, run_id: str) -> Run:
-        with self._database.read() as session:
-            run = session.scalar(_OWN, {"id": run_id, "account_id": account_id})
+        run = self._database.scalar(_OWN, {"id": run_id, "account_id": account_id})
         if run is None:
             raise NotFound
         return run
@@ -128,8 +127,7 @@ class Runs:
         latest = Run.id.in_(select(Progress.run_id).where(*its))
         if not whole:
             return self._summaries(_SUMMARY.where(latest).order_by(Run.number))
-        with self._database.read() as session:
-            return list(session.scalars(select(Run).where(latest).order_by(Run.number)))
+        return self._database.scalars(select(Run).where(latest).order_by(Run.number))
 
     def history(self, account_id: str, lesson_id: str, block: str) -> list[Run]:
         """The last run of each version of a block's source, newest first."""
@@ -140,12 +138,10 @@ class Runs:
             .group_by(Run.source)
         )
         query = select(Run).where(Run.number.in_(last_of_each)).order_by(Run.number.desc())
-        with self._database.read() as session:
-            return list(session.scalars(query.limit(MAX_HISTORY)))
+        return self._database.scalars(query.limit(MAX_HISTORY))
 
     def _summaries(self, query: Select[Run, Any], **values: str) -> list[Run]:
-        with self._database.read() as session:
-            rows = session.execute(query, values).all()
+        rows = self._database.rows(query, values)
         for run, events in rows:
             set_committed_value(run, "events", events)
         return [run for run, _ in rows]

@@ -46,14 +46,12 @@ class Blobs:
         """Gives the contents of those that have one part, by SHA-256, in one query."""
         digests = {file.sha256 for file in files if file.size <= PART}
         query = select(BlobPart.sha256, BlobPart.content).where(BlobPart.sha256.in_(digests))
-        with self._database.read() as session:
-            return dict(session.execute(query).all())
+        return dict(self._database.rows(query))
 
     def _parts(self, sha256: str, first: int) -> list[bytes]:
         """Gives the next few, from position `first`. Raises LookupError if there is none."""
         query = select(BlobPart.content).filter_by(sha256=sha256).where(BlobPart.position >= first)
-        with self._database.read() as session:
-            found = session.scalars(query.order_by(BlobPart.position).limit(_PARTS_AT_ONCE)).all()
+        found = self._database.scalars(query.order_by(BlobPart.position).limit(_PARTS_AT_ONCE))
         if not found:
             raise LookupError(f"blob {sha256} has no part {first}")
-        return list(found)
+        return found

@@ -4,9 +4,9 @@ import contextlib
 import select
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
-from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event
+from sqlalchemy import URL, Connection, Engine, Executable, Row, Select, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DisconnectionError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -14,6 +14,9 @@ from sqlalchemy.orm import Session
 
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage.tables import Option, Table
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 DATABASE_AWAY = (OperationalError, InterfaceError, PoolTimeout)
 
@@ -105,6 +108,19 @@ class Database:
         with self._one_writer, self._reader.connect() as connection:
             for statement in statements:
                 connection.execution_options(no_transaction=True).exec_driver_sql(statement)
+
+    def scalar(self, query: Select[T], values: dict[str, Any] | None = None) -> T | None:
+        """One query in a session of its own, as are `scalars` and `rows`."""
+        with self.read() as session:
+            return session.scalar(query, values)
+
+    def scalars(self, query: Select[T]) -> list[T]:
+        with self.read() as session:
+            return list(session.scalars(query))
+
+    def rows(self, query: Select[*Ts], values: dict[str, Any] | None = None) -> list[Row[*Ts]]:
+        with self.read() as session:
+            return list(session.execute(query, values))
 
     def change(self, statement: Executable) -> int:
         """One UPDATE or DELETE. The number of rows that it met tells whether a claim was won."""

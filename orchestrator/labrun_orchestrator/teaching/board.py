@@ -83,8 +83,9 @@ class Boards:
         if lesson_id:
             return course.lesson(lesson_id)
         latest = _in_class(select(Progress.lesson), classroom, course).order_by(Progress.at.desc())
-        with self._database.read() as session:
-            return course.lesson(session.scalar(latest.limit(1)) or next(iter(course.lessons), ""))
+        return course.lesson(
+            self._database.scalar(latest.limit(1)) or next(iter(course.lessons), "")
+        )
 
     def board(self, classroom: Classroom, lesson: StoredLesson) -> Board:
         """Gives the board of the whole class."""
@@ -103,11 +104,10 @@ class Boards:
         failed = failed.where(Progress.lesson == lesson.id, ~Progress.passed)
         stuck: dict[str, float] = {}
         grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
-        with self._database.read() as session:
-            for learner, block, trouble, since in session.execute(failed):
-                if block in numbers and trouble and since:
-                    stuck[learner] = min(since, stuck.get(learner, since))
-                    grouped[block, trouble].append(learner)
+        for learner, block, trouble, since in self._database.rows(failed):
+            if block in numbers and trouble and since:
+                stuck[learner] = min(since, stuck.get(learner, since))
+                grouped[block, trouble].append(learner)
         groups = [
             Group(block=block, number=numbers[block], trouble=trouble, learners=sorted(learners))
             for (block, trouble), learners in grouped.items()
@@ -147,8 +147,7 @@ class Boards:
     def progress_of(self, member: Member, lesson: StoredLesson) -> dict[str, Progress]:
         """Gives a member's progress in a lesson, by block."""
         results = select(Progress).filter_by(account_id=member.account_id, lesson=lesson.id)
-        with self._database.read() as session:
-            return {each.block: each for each in session.scalars(results)}
+        return {each.block: each for each in self._database.scalars(results)}
 
     def progress_csv(
         self, classroom: Classroom, course: StoredCourse, language: str, separator: str
@@ -158,11 +157,8 @@ class Boards:
             (key, block.id) for key, lesson in course.lessons.items() for block in lesson.blocks
         }
         passed = select(Progress.account_id, Progress.lesson, Progress.block).where(Progress.passed)
-        with self._database.read() as session:
-            rows = session.execute(_in_class(passed, classroom, course))
-            done = Counter(
-                (who, lesson) for who, lesson, block in rows if (lesson, block) in blocks
-            )
+        rows = self._database.rows(_in_class(passed, classroom, course))
+        done = Counter((who, lesson) for who, lesson, block in rows if (lesson, block) in blocks)
         writer = csv.writer(
             text := io.StringIO(), delimiter=separator, quoting=csv.QUOTE_NONNUMERIC
         )

@@ -68,8 +68,7 @@ class Classes:
         """Each with its number of learners."""
         size = select(func.count()).where(Member.class_id == Classroom.id).scalar_subquery()
         query = select(Classroom, size).filter_by(teacher_id=teacher_id)
-        with self._database.read() as session:
-            return [(c, n) for c, n in session.execute(query.order_by(Classroom.created_at.desc()))]
+        return [(c, n) for c, n in self._database.rows(query.order_by(Classroom.created_at.desc()))]
 
     def own(self, teacher: Account, class_id: str) -> Classroom:
         with self._database.read() as session:
@@ -77,9 +76,8 @@ class Classes:
         return permissions.require_teacher_of(teacher, classroom)
 
     def is_published(self, classroom: Classroom) -> bool:
-        with self._database.read() as session:
-            published = select(Course.version_id).filter_by(name=classroom.course)
-            return session.scalar(published) is not None
+        published = select(Course.version_id).filter_by(name=classroom.course)
+        return self._database.scalar(published) is not None
 
     def course_of(self, classroom: Classroom) -> StoredCourse:
         """As published. Off the site, the version that the class last ran, or else the newest."""
@@ -142,14 +140,12 @@ class Classes:
 
     def joined_by(self, account_id: str) -> list[Classroom]:
         query = select(Classroom).join(Member).where(Member.account_id == account_id)
-        with self._database.read() as session:
-            return list(session.scalars(query.order_by(Classroom.name)))
+        return self._database.scalars(query.order_by(Classroom.name))
 
     def members(self, classroom: Classroom) -> list[tuple[Member, str]]:
         """Each with their e-mail address, by name."""
         query = select(Member, Account.email).join(Account).where(Member.class_id == classroom.id)
-        with self._database.read() as session:
-            found = [(member, email) for member, email in session.execute(query)]
+        found = [(member, email) for member, email in self._database.rows(query)]
         return sorted(found, key=lambda each: (each[0].name.casefold(), each[1]))
 
     def send_note(
@@ -170,8 +166,7 @@ class Classes:
 
     def notes_for(self, account_id: str, lesson_id: str) -> list[Note]:
         query = select(Note).filter_by(account_id=account_id, lesson=lesson_id)
-        with self._database.read() as session:
-            return list(session.scalars(query.order_by(Note.created_at)))
+        return self._database.scalars(query.order_by(Note.created_at))
 
     def dismiss_note(self, account_id: str, note_id: str) -> None:
         if not self._database.change(delete(Note).filter_by(id=note_id, account_id=account_id)):
@@ -188,8 +183,7 @@ class Classes:
 
     def warm_those_due(self) -> None:
         due = select(Classroom).where(Classroom.warm_at < time.time() + WARM_AHEAD)
-        with self._database.read() as session:
-            classrooms = list(session.scalars(due))
+        classrooms = self._database.scalars(due)
         for classroom in classrooms:
             this = update(Classroom).filter_by(id=classroom.id, warm_at=classroom.warm_at)
             # A lesson that passed while the platform was down is not warmed for afterwards.
@@ -207,8 +201,7 @@ class Classes:
     def warm(self, classroom: Classroom) -> None:
         self._require_published(classroom)
         enabled = select(Account.id).join(Member).where(Member.class_id == classroom.id)
-        with self._database.read() as session:
-            learners = list(session.scalars(enabled.where(~Account.disabled)))
+        learners = self._database.scalars(enabled.where(~Account.disabled))
         for account_id in learners:
             with contextlib.suppress(Refusal):  # One learner's dead host must not stop the rest.
                 self._labs.start(account_id, warm_for=classroom.course)

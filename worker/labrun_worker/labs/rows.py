@@ -15,7 +15,7 @@ from labrun_orchestrator.storage.tables import Account, Home, Lab, LabEvent
 from sqlalchemy import ColumnElement, Row, bindparam, case, delete, select, update
 from sqlalchemy.orm import Session
 
-LabRow = Row[Any]
+LabRow = Row[*tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,13 @@ class LabRows:
         query = select(*columns, Lab.home_id, Lab.reason).where(
             Lab.host_id == self._host_id, Lab.state.in_((LabState.QUEUED, *HAS_CONTAINER))
         )
-        with self._database.read() as session:
-            return list(session.execute(query.order_by(Lab.queued_at)))
+        return self._database.rows(query.order_by(Lab.queued_at))
 
     def assign_host(self) -> None:
         """Takes the labs that were asked for while no host was ready. They have no files yet."""
         unassigned = select(Lab).filter_by(host_id=None, state=LabState.QUEUED)
-        with self._database.read() as session:
-            if session.scalar(unassigned.limit(1)) is None:
-                return
+        if self._database.scalar(unassigned.limit(1)) is None:
+            return
         with self._database.write() as session:
             for lab in session.scalars(unassigned.with_for_update(skip_locked=True)):
                 lab.host_id = self._host_id
@@ -135,8 +133,7 @@ class LabRows:
 
     def homes(self, *conditions: ColumnElement[bool]) -> list[str]:
         query = select(Home.id).filter_by(host_id=self._host_id).where(*conditions)
-        with self._database.read() as session:
-            return list(session.scalars(query))
+        return self._database.scalars(query)
 
     def record_home_size(self, home_id: str, size: int) -> None:
         self._database.change(update(Home).filter_by(id=home_id).values(size=size))
@@ -145,8 +142,7 @@ class LabRows:
         self._database.change(delete(Home).filter_by(id=home_id))
 
     def _owner(self, lab_id: str) -> str | None:
-        with self._database.read() as session:
-            return session.scalar(select(Lab.account_id).filter_by(id=lab_id))
+        return self._database.scalar(select(Lab.account_id).filter_by(id=lab_id))
 
 
 def _lock(session: Session, **wanted: object) -> Lab | None:
