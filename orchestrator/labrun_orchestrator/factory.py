@@ -74,6 +74,10 @@ class Services:
         self.restorer = Restorer(database, self.hosts, self.gateway)
         self.retention = Retention(settings, database, outbox, self.ledger, self.roster)
 
+    @property
+    def operator_actions(self) -> AdminActions:
+        return self.admin_actions(Operator())
+
     def admin_actions(self, actor: Account | Operator) -> AdminActions:
         return AdminActions(
             actor,

@@ -10,7 +10,6 @@ from pydantic import ValidationError
 from labrun_orchestrator import installation
 from labrun_orchestrator.accounts.roster import Roster
 from labrun_orchestrator.accounts.signup import Policy
-from labrun_orchestrator.admin.actions import Operator
 from labrun_orchestrator.admin.queries import AccountQuery, Paging
 from labrun_orchestrator.cli.terminal import (
     DataDir,
@@ -71,7 +70,7 @@ def create(
         raise SetupError(
             f"{email} has an account already. Use `labrun account role {email} admin`."
         ) from None
-    services.admin_actions(Operator()).record("admin.create", account.email)
+    services.operator_actions.record("admin.create", account.email)
     say(f"{account.email} is an administrator.")
 
 
@@ -108,7 +107,7 @@ def page(name: Literal["imprint", "privacy"], markdown: Path, data_dir: DataDir 
         text = markdown.read_text("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise SetupError(f"Cannot read {markdown}: {error}. Name a UTF-8 text file.") from None
-    connect(data_dir).admin_actions(Operator()).set_page(name, text)
+    connect(data_dir).operator_actions.set_page(name, text)
 
 
 @app.command("list")
@@ -128,14 +127,14 @@ def list_accounts(search: Search = "", page: PageNumber = 1, data_dir: DataDir =
 def disable(email: str, data_dir: DataDir = None) -> None:
     """End an account's sessions and its lab, and keep it out. Its files stay."""
     services = connect(data_dir)
-    services.admin_actions(Operator()).act_on_accounts([find(services.roster, email)], "disable")
+    services.operator_actions.act_on_accounts([find(services.roster, email)], "disable")
 
 
 @app.command()
 def enable(email: str, data_dir: DataDir = None) -> None:
     """Let a disabled account in again."""
     services = connect(data_dir)
-    services.admin_actions(Operator()).act_on_accounts([find(services.roster, email)], "enable")
+    services.operator_actions.act_on_accounts([find(services.roster, email)], "enable")
 
 
 @app.command()
@@ -147,9 +146,7 @@ def delete(email: str, yes: Yes = False, data_dir: DataDir = None) -> None:
     loss = f"the files, runs and work of {account.email}"
     loss += f", and their classes ({classes})" if classes else ""
     confirm(f"This deletes, for good, {loss}.", yes)
-    services.admin_actions(Operator()).act_on_accounts(
-        [account], "delete", with_classes=bool(classes)
-    )
+    services.operator_actions.act_on_accounts([account], "delete", with_classes=bool(classes))
     say(f"Deleted {loss}.")
 
 
@@ -161,21 +158,21 @@ def prune(
     services = connect(data_dir)
     count = services.roster.count_inactive(days)
     confirm(f"This deletes {count} accounts with their files, runs and work for good.", yes)
-    say(f"Deleted accounts: {services.admin_actions(Operator()).remove_inactive(days)}")
+    say(f"Deleted accounts: {services.operator_actions.remove_inactive(days)}")
 
 
 @app.command()
 def role(email: str, role: Role, data_dir: DataDir = None) -> None:
     """Make somebody a learner, a teacher or an administrator."""
     services = connect(data_dir)
-    services.admin_actions(Operator()).set_role(find(services.roster, email), role)
+    services.operator_actions.set_role(find(services.roster, email), role)
 
 
 @app.command()
 def reset_link(email: str, data_dir: DataDir = None) -> None:
     """Print a link with which its holder chooses the account's password."""
     services = _connect_for_links(data_dir)
-    say(services.admin_actions(Operator()).reset_link(find(services.roster, email)))
+    say(services.operator_actions.reset_link(find(services.roster, email)))
 
 
 @app.command()
@@ -189,7 +186,7 @@ def signup(
         policy = Policy(mode=mode, domains=domains or [])
     except ValidationError:
         raise SetupError("Name one or more domains, such as school.example.") from None
-    connect(data_dir).admin_actions(Operator()).set_signup(policy)
+    connect(data_dir).operator_actions.set_signup(policy)
     if mode == "domains":
         say("Unless web has LABRUN_SMTP_URL to confirm addresses, they also need an invitation.")
 
@@ -197,7 +194,7 @@ def signup(
 @app.command()
 def invite(data_dir: DataDir = None) -> None:
     """Print a sign-up link that any number of people can use for two weeks."""
-    say(_connect_for_links(data_dir).admin_actions(Operator()).invitation_link())
+    say(_connect_for_links(data_dir).operator_actions.invitation_link())
 
 
 @app.command()
@@ -218,4 +215,4 @@ def revoke_invitation(
     data_dir: DataDir = None,
 ) -> None:
     """End an invitation link. Those who have used it keep their accounts."""
-    connect(data_dir).admin_actions(Operator()).revoke_invitation(invitation)
+    connect(data_dir).operator_actions.revoke_invitation(invitation)

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 from sqlalchemy.exc import OperationalError
 
-from labrun_orchestrator.admin.actions import Operator
 from labrun_orchestrator.cli.terminal import DataDir, connect, progress, say
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.factory import Services
@@ -35,7 +34,7 @@ def backup(
     except (OSError, OperationalError) as error:
         cause = backing_up.cause_of(error)
         raise SetupError(f"No backup was made: {cause}. Mend that, and try again.") from None
-    services.admin_actions(Operator()).record("backup", str(to))
+    services.operator_actions.record("backup", str(to))
     if gaps:
         where = "" if to == Path("-") else f" It is saved as {to}, and has replaced no other."
         raise SetupError(
@@ -73,7 +72,7 @@ def restore(
             shutil.copyfileobj(sys.stdin.buffer, stream)
         with progress("Restoring") as show:
             done = services.restorer.restore(stream, show, allow_missing_homes=allow_missing_homes)
-    services.admin_actions(Operator()).record("restore", file.name)
+    services.operator_actions.record("restore", file.name)
     say(f"Restored accounts: {done.accounts}")
     for course in done.protected:
         say(f"Course {course} now withholds what is private. The console's Courses page lists it.")

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from labrun_orchestrator.admin.actions import Operator
 from labrun_orchestrator.cli.terminal import (
     DataDir,
     connect,
@@ -39,7 +38,7 @@ def add(
 ) -> None:
     """Store a course, or a new version of one, and publish it."""
     services = connect(data_dir)
-    course = services.admin_actions(Operator()).add_course(course_dir, name, publish=True)
+    course = services.operator_actions.add_course(course_dir, name, publish=True)
     report_course(course)
     if failure := wait_for_packages(services.hosts, services.library, course):
         raise SetupError(f"{failure} Correct it, and add the course again.")
@@ -66,7 +65,7 @@ def list_courses(
 def publish(name: str, version: str, data_dir: DataDir = None) -> None:
     """Show learners another stored version, such as an earlier one."""
     try:
-        connect(data_dir).admin_actions(Operator()).publish_course(name, version)
+        connect(data_dir).operator_actions.publish_course(name, version)
     except NotFound:
         raise SetupError("There is no such version. See `labrun course list --versions`.") from None
 
@@ -75,7 +74,7 @@ def publish(name: str, version: str, data_dir: DataDir = None) -> None:
 def remove(name: str, data_dir: DataDir = None) -> None:
     """Take a course off the site. Learners keep their files and their work."""
     try:
-        connect(data_dir).admin_actions(Operator()).remove_course(name)
+        connect(data_dir).operator_actions.remove_course(name)
     except NotFound:
         raise SetupError(f"There is no course {name}. See `labrun course list`.") from None
     say(f"{name} is no longer shown.")

@@ -53,7 +53,7 @@ def drain(
 ) -> None:
     """Send no new learners to a host. Those whose homes it has still go there."""
     try:
-        connect(data_dir).admin_actions(Operator()).drain(host, not undo)
+        connect(data_dir).operator_actions.drain(host, not undo)
     except NotFound:
         raise SetupError(f"No single host is called {host}. See `labrun host list`.") from None
 
@@ -81,7 +81,7 @@ def token(
             "redis_url": f"redis://{address}:{redis_port}",
         },
     }
-    services.admin_actions(Operator()).record("host.token", address)
+    services.operator_actions.record("host.token", address)
     say(base64.urlsafe_b64encode(json.dumps(invitation).encode()).decode())
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labrun_orchestrator.admin.actions import LabAction, Operator
+from labrun_orchestrator.admin.actions import LabAction
 from labrun_orchestrator.admin.queries import LabQuery, LabSort
 from labrun_orchestrator.cli.accounts import PageNumber, Search, find
 from labrun_orchestrator.cli.terminal import (
@@ -77,7 +77,7 @@ def limits(
     """Set one learner's limits, from their lab's next start. Those left out are the default."""
     services = connect(data_dir)
     overrides = Overrides(memory_mb=memory_mb, cpus=cpus, home_mb=home_mb)
-    services.admin_actions(Operator()).set_limits(find(services.roster, email), overrides)
+    services.operator_actions.set_limits(find(services.roster, email), overrides)
 
 
 def _add_action(action: LabAction, description: str, loss: str | None) -> None:
@@ -87,7 +87,7 @@ def _add_action(action: LabAction, description: str, loss: str | None) -> None:
         owners = [find(services.roster, email) for email in dict.fromkeys(emails)]
         if loss:
             confirm(f"{loss} {', '.join(owner.email for owner in owners)}.", yes)
-        refused = services.admin_actions(Operator()).act_on_labs(owners, action)
+        refused = services.operator_actions.act_on_labs(owners, action)
         for owner in owners:
             say(f"{owner.email}: {refused.get(owner.email, 'done')}")
         if refused:

@@ -10,7 +10,6 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from labrun_orchestrator.admin.actions import Operator
 from labrun_orchestrator.cli.terminal import DataDir, connect, say
 from labrun_orchestrator.errors import NotFound, SetupError
 from labrun_orchestrator.maintenance.rehearsal import Rehearsal, Results, plan
@@ -38,7 +37,7 @@ def rehearse(
         raise SetupError("No worker is ready. Start labrun, then rehearse.")
     url = url or services.database.option("web").get("url", services.settings.url)
     plans = plan(stored, learners, spread=spread)
-    services.admin_actions(Operator()).record("rehearse", f"{stored.name}: {learners} learners")
+    services.operator_actions.record("rehearse", f"{stored.name}: {learners} learners")
     with Progress(console=Console(stderr=True)) as bar:
         task = bar.add_task(f"{learners} learners", total=sum(map(len, plans)))
         rehearsal = Rehearsal(
