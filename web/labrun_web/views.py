@@ -14,7 +14,7 @@ from labrun_orchestrator.runs import transcript
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.states import LabState, RunStatus, WaitReason
 from labrun_orchestrator.storage.tables import Account, Run, Work
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import HTTPConnection
 
 from labrun_web.injection import Inject

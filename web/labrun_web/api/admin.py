@@ -24,13 +24,13 @@ from labrun_orchestrator.languages import translate
 from labrun_orchestrator.lessons.model import Problem
 from labrun_orchestrator.states import RunStatus
 from labrun_orchestrator.storage.tables import Role
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from labrun_web.injection import Inject
 from labrun_web.language import Language
 from labrun_web.security.identity import ADMINS_ONLY, Admin
-from labrun_web.views import Name, Text
+from labrun_web.views import Name, Row, Text
 
 router = APIRouter(prefix="/admin", tags=["administration"], dependencies=[ADMINS_ONLY])
 
@@ -45,12 +45,6 @@ async def _actions(admin: Admin, request: Request) -> Any:
 
 Actions = Annotated[AdminActions, Depends(_actions)]
 Ids = Annotated[list[Name], Field(min_length=1, max_length=1000)]
-
-
-class Row(BaseModel):
-    """A view of a database row."""
-
-    model_config = ConfigDict(from_attributes=True)
 
 
 class LabsAction(BaseModel):

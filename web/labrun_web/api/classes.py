@@ -5,14 +5,14 @@ from fastapi import APIRouter, Depends
 from labrun_orchestrator.storage.tables import Classroom
 from labrun_orchestrator.teaching.board import Board, Boards
 from labrun_orchestrator.teaching.classes import Classes
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
 from starlette.responses import StreamingResponse
 
 from labrun_web.injection import Inject
 from labrun_web.language import Language
 from labrun_web.responses.downloads import attachment
 from labrun_web.security.identity import Learner, Teacher
-from labrun_web.views import Name, Text
+from labrun_web.views import Name, Row, Text
 
 router = APIRouter(tags=["classes"])
 
@@ -26,10 +26,9 @@ class NewClass(BaseModel):
     name: Title
 
 
-class JoinedClass(BaseModel):
+class JoinedClass(Row):
     """A class as its learners see it."""
 
-    model_config = ConfigDict(from_attributes=True)
     id: str
     name: str
     course: str

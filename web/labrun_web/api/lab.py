@@ -16,7 +16,7 @@ from labrun_orchestrator.labs.notices import Notices
 from labrun_orchestrator.runs.runs import Runs
 from labrun_orchestrator.states import RunStatus
 from labrun_orchestrator.throttle import RESETS_BY_ACCOUNT, Throttle
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from labrun_web.injection import Inject
@@ -41,10 +41,9 @@ class Cursor(InLesson):
     cursor: int = Field(ge=0, le=100_000, description="In code points")
 
 
-class KeptHome(BaseModel):
+class KeptHome(Row):
     """A home that a reset has set aside."""
 
-    model_config = ConfigDict(from_attributes=True)
     id: str
     set_aside_at: float
     delete_at: float
