@@ -149,10 +149,9 @@ class Boards:
         results = select(Progress).filter_by(account_id=member.account_id, lesson=lesson.id)
         return {each.block: each for each in self._database.scalars(results)}
 
-    def progress_csv(
-        self, classroom: Classroom, course: StoredCourse, language: str, separator: str
-    ) -> bytes:
+    def progress_csv(self, classroom: Classroom, language: str, separator: str) -> bytes:
         """Gives a table for Excel: with a BOM, and whole numbers, as it reads `3/5` as a date."""
+        course = self._classes.course_of(classroom)
         blocks = {
             (key, block.id) for key, lesson in course.lessons.items() for block in lesson.blocks
         }

@@ -132,7 +132,6 @@ def get_board(classroom: OwnClass, boards: Inject[Boards], lesson: Name = "") ->
 @router.get("/classes/{class_id}/progress.csv", response_class=StreamingResponse)
 def progress(
     classroom: OwnClass,
-    classes: Inject[Classes],
     boards: Inject[Boards],
     language: Language,
     separator: Literal[",", ";"] | None = None,
@@ -143,7 +142,7 @@ def progress(
     """
     course = classes.course_of(classroom)
     separator = separator or (";" if language == "de" else ",")
-    table = boards.progress_csv(classroom, course, language, separator)
+    table = boards.progress_csv(classroom, language, separator)
     return attachment([table], f"{classroom.name}.csv", "text/csv")
 
 
