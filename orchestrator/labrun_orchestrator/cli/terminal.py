@@ -31,7 +31,7 @@ def connect(data_dir: Path | None) -> Services:
     return open_services(load_settings(data_dir=data_dir))
 
 
-def say(text: object = "") -> None:
+def say(text: object) -> None:
     print("\n".join(map(_printable, str(text).split("\n"))), flush=True)
 
 

@@ -53,7 +53,7 @@ class Notices:
         if self._database.change(outdated.filter_by(account_id=account_id)):
             self._bus.wake(account_id, "note")
 
-    def of(self, account_id: str, lesson_id: str | None = None) -> list[Notice]:
+    def of(self, account_id: str, lesson_id: str) -> list[Notice]:
         """Those about the whole lab, and about that lesson."""
         concerns = or_(Notice.lesson.is_(None), Notice.lesson == lesson_id)
         query = select(Notice).filter_by(account_id=account_id).where(concerns)

@@ -77,11 +77,9 @@ class Workbook:
     _catalogue: Catalogue
     _throttle: throttle.Throttle
 
-    def of(self, account_id: str, lesson_id: str | None = None) -> list[Work]:
-        query = select(Work).filter_by(account_id=account_id).order_by(Work.created_at)
-        if lesson_id is not None:
-            query = query.filter_by(lesson=lesson_id)
-        return self._database.scalars(query)
+    def of(self, account_id: str, lesson_id: str) -> list[Work]:
+        query = select(Work).filter_by(account_id=account_id, lesson=lesson_id)
+        return self._database.scalars(query.order_by(Work.created_at))
 
     def lessons(self, account_id: str) -> set[str]:
         """Those that the learner has written in."""
