@@ -43,7 +43,7 @@ class Wakeups:
     @contextlib.contextmanager
     def listen(self, account_id: str) -> Iterator[Listener]:
         if len(self._listeners[account_id]) >= _MAX_LISTENERS:
-            raise too_many_connections()
+            raise TooMany("too_many_connections", N_("Too many pages are open. Please close some."))
         self._listeners[account_id].add(listener := Listener())
         try:
             yield listener
