@@ -1,6 +1,6 @@
 """The contents of courses' files, stored once each, and read a few parts at a time."""
 
-import itertools
+import math
 from collections.abc import Iterable, Iterator
 
 from attrs import frozen
@@ -32,9 +32,7 @@ class Blobs:
 
     def read(self, sha256: str, start: int, end: int) -> Iterator[bytes]:
         """The bytes from `start` up to `end`. No connection is held between two of them."""
-        for first in itertools.count(start // PART, _PARTS_AT_ONCE):
-            if first * PART >= end:
-                return
+        for first in range(start // PART, math.ceil(end / PART), _PARTS_AT_ONCE):
             for position, part in enumerate(self._parts(sha256, first), first):
                 if position * PART < end:
                     yield part[max(0, start - position * PART) : end - position * PART]
