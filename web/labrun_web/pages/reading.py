@@ -3,7 +3,6 @@
 import functools
 import mimetypes
 from typing import Any
-from urllib.parse import quote
 
 from fastapi import APIRouter, Request
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse, StoredLesson
@@ -20,7 +19,7 @@ from labrun_web.injection import Inject
 from labrun_web.language import language_of
 from labrun_web.live.page_messages import edition
 from labrun_web.responses.downloads import ranged
-from labrun_web.responses.rendering import render, templates
+from labrun_web.responses.rendering import lesson_url, render, templates
 from labrun_web.security.guard import POLICY
 from labrun_web.security.identity import Visitor
 from labrun_web.views import WorkView
@@ -65,7 +64,7 @@ def lesson_page(
             raise
         return render(request, "lesson_withdrawn.html", status=404, name=lesson_id, work=work)
     if lesson.id != lesson_id:
-        return RedirectResponse(f"/lessons/{quote(lesson.id)}")
+        return RedirectResponse(lesson_url(lesson.id))
     language = language_of(request, lesson.language)
     page = render(
         request,
