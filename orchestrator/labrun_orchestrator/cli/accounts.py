@@ -11,15 +11,7 @@ from labrun_orchestrator import installation
 from labrun_orchestrator.accounts.roster import Roster
 from labrun_orchestrator.accounts.signup import Policy
 from labrun_orchestrator.admin.queries import AccountQuery, Paging
-from labrun_orchestrator.cli.terminal import (
-    DataDir,
-    Yes,
-    confirm,
-    connect,
-    moment,
-    say,
-    table,
-)
+from labrun_orchestrator.cli.terminal import DataDir, Yes, confirm, connect, moment, say, table
 from labrun_orchestrator.cli.upgrades import upgrade
 from labrun_orchestrator.errors import Conflict, NotFound, SetupError
 from labrun_orchestrator.factory import Services

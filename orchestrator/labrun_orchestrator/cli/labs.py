@@ -7,15 +7,7 @@ import typer
 from labrun_orchestrator.admin.actions import LabAction
 from labrun_orchestrator.admin.queries import LabQuery, LabSort
 from labrun_orchestrator.cli.accounts import PageNumber, Search, find
-from labrun_orchestrator.cli.terminal import (
-    DataDir,
-    Yes,
-    confirm,
-    connect,
-    moment,
-    say,
-    table,
-)
+from labrun_orchestrator.cli.terminal import DataDir, Yes, confirm, connect, moment, say, table
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.labs.limits import Overrides
 from labrun_orchestrator.settings import MB

@@ -150,9 +150,8 @@ class Supervisor:
         waiting = len(self._admission.enlarging)
         if self._queue_reason == "host_full":
             waiting += sum(1 for row in queued if row.account_id and row.id not in self.launches)
-        waiting = waiting or int(
-            self._monitor.room < 0
-        )  # Its labs have outgrown their reservations.
+        # Below zero, its labs have outgrown their reservations.
+        waiting = waiting or int(self._monitor.room < 0)
         if not waiting or self._is_guessing():
             self._admission.nobody_to_evict = False
             return
