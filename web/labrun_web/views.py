@@ -39,6 +39,12 @@ class Viewer:
         return translate(self.language, REASONS[reason], **self.limits.message_values())
 
 
+class Row(BaseModel):
+    """A view of a database row."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+
 class CheckView(BaseModel):
     """The outcome of a block's check."""
 

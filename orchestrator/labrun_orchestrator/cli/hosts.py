@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from labrun_orchestrator import installation
-from labrun_orchestrator.admin.actions import Operator
 from labrun_orchestrator.cli.processes import exec_package
 from labrun_orchestrator.cli.terminal import DataDir, connect, say, table
 from labrun_orchestrator.errors import NotFound, SetupError

@@ -110,7 +110,7 @@ class Database:
                 connection.execution_options(no_transaction=True).exec_driver_sql(statement)
 
     def scalar(self, query: Select[T], values: dict[str, Any] | None = None) -> T | None:
-        """One query in a session of its own, as are `scalars` and `rows`."""
+        """Runs one query in a session of its own, as do `scalars` and `rows`."""
         with self.read() as session:
             return session.scalar(query, values)
 

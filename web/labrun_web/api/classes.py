@@ -140,7 +140,6 @@ def progress(
 
     By default with semicolons for a German viewer, whose Excel expects them.
     """
-    course = classes.course_of(classroom)
     separator = separator or (";" if language == "de" else ",")
     table = boards.progress_csv(classroom, language, separator)
     return attachment([table], f"{classroom.name}.csv", "text/csv")

@@ -23,7 +23,7 @@ from labrun_web.injection import Inject
 from labrun_web.language import Language
 from labrun_web.live.lab_access import LabAccess
 from labrun_web.security.identity import Learner
-from labrun_web.views import CurrentViewer, LabView, Name, Text
+from labrun_web.views import CurrentViewer, LabView, Name, Row, Text
 
 router = APIRouter(prefix="/lab", tags=["lab"])
 
