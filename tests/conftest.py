@@ -4,17 +4,29 @@ from playwright.sync_api import sync_playwright
 from support.authoring import Author
 from support.browsing import Tabs, launch
 from support.places import ACCEPTANCE, BASICS
-from support.servers import Laptop
+from support.servers import SMALL_HOME_MB, Laptop, LaptopOnPostgres
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--postgresql", action="store_true", help="run the tests that use `site`, on PostgreSQL"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--postgresql"):
+        items[:] = [item for item in items if "site" in item.fixturenames]
+
+
 @pytest.fixture(scope="session")
-def site(tmp_path_factory):
-    """`labrun up` with default settings, for all tests that leave it as they found it."""
+def site(request, tmp_path_factory):
+    """`labrun up`, for all tests that leave it as they found it."""
     courses = [BASICS, *([ACCEPTANCE] if ACCEPTANCE.exists() else [])]
-    with Laptop(tmp_path_factory.mktemp("site"), *courses, spare_labs=3) as running:
+    kind = LaptopOnPostgres if request.config.getoption("--postgresql") else Laptop
+    with kind(tmp_path_factory.mktemp("site"), *courses, home_mb=SMALL_HOME_MB) as running:
         yield running
 
 

@@ -1,6 +1,8 @@
 import contextlib
 
 import pytest
+from labrun_orchestrator.storage.tables import LessonMemory
+from sqlalchemy import select
 from support.places import eventually
 from support.servers import Server
 from websockets.exceptions import ConnectionClosed
@@ -123,6 +125,33 @@ def test_a_spare_goes_to_one_new_learner_and_is_never_handed_on(host):
     first.stop_lab()
     assert second.sh("ls ~ /tmp").split() == ["/home/learner:", "basics", "/tmp:"]
     assert first.sh("ls ~/mine") == "/home/learner/mine\n"
+
+
+def test_a_check_waits_behind_learners_and_measures_each_lesson(host, tmp_path):
+    server = host(max_labs=3)
+    services = server.services()
+    learners = [server.learner() for _ in range(4)]
+    for learner in learners:
+        learner.ok("POST", "/api/lab/start")
+    eventually(lambda: learners[-1].lab()["reason"] == "host_full")
+    (tmp_path / "1.md").write_text("```python\nheld = b'x' * 2**27; open('note', 'w').close()\n```")
+    (tmp_path / "2.md").write_text("```bash\ncat note\n```\n\n```python\nheld\n```")
+    version = services.operator_actions.add_course(tmp_path, "checked", publish=False).version
+
+    def stored():
+        return next(each for each, _ in services.library.versions() if each.id == version.id)
+
+    learners[0].stop_lab()
+    assert learners[-1].sh("echo in") == "in\n"
+    assert stored().check_state == "wanted"
+    learners[1].stop_lab()
+    eventually(lambda: stored().check_state == "done")
+    assert [(each["file"], each["line"]) for each in stored().findings] == [("2.md", 5)]
+    sizes = dict(services.database.rows(select(LessonMemory.lesson, LessonMemory.kernel_bytes)))
+    assert sizes["checked/1"] > 2**27 > sizes["checked/2"]
+    assert [each.lab()["state"] for each in learners[2:]] == ["running"] * 2
+    eventually(lambda: not server.containers("keeper")[0].exec_run("ls -A /homes/.scratch").output)
+    assert server.containers("throwaway") == []
 
 
 def test_an_account_has_limits_on_runs_sockets_kernels_shells_and_stored_output(host):

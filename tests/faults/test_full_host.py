@@ -10,6 +10,8 @@ from support.browsing import block
 from support.places import eventually
 from support.servers import Server
 
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
+
 HEAVY, LIGHT = "sizes/heavy", "sizes/light"
 FILL = "held = b'x' * 650 * 2**20; print('in')"
 LESSONS = {
@@ -58,8 +60,11 @@ def leave_usable(server, megabytes, **settings):
 
 
 def measured(server, lesson):
-    said = eventually(lambda: re.findall(f'.*"{lesson}".*lesson measured.*', server.log()))
-    return json.loads(said[-1])
+    return json.loads(eventually(lambda: measurements(server, lesson))[-1])
+
+
+def measurements(server, lesson):
+    return re.findall(f'.*"{lesson}".*lesson measured.*', server.log())
 
 
 def test_a_light_lesson_is_measured_and_then_admits_the_whole_class(server):
@@ -96,7 +101,8 @@ def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):
     given_up = third.start(FILL, "cell", HEAVY)
     eventually(lambda: third.lab()["place"] == 2)
     assert (third.lab()["state"], third.lab()["reason"]) == ("running", "host_busy")
-    assert third.stop(given_up)["status"] == "stopped"
+    assert third.look(given_up)["waiting_for"] == "lesson_memory"
+    assert [third.stop(given_up)[key] for key in ("status", "waiting_for")] == ["stopped", None]
     eventually(lambda: third.lab()["place"] is None)
 
     server.kill("worker")
@@ -121,6 +127,7 @@ def test_an_idle_lab_makes_room_for_a_run_that_waits(server):
     assert idle.cell(FILL, lesson=HEAVY)["text"] == "in\n"
     assert newcomer.cell(FILL, lesson=HEAVY)["text"] == "in\n"
     assert (idle.lab()["state"], idle.lab()["reason"]) == ("stopped", "made_room")
+    assert len(measurements(server, HEAVY)) == 1, "the figure outlasts every restart"
 
 
 def test_on_a_full_host_a_learner_moves_on_by_giving_up_the_last_lessons_variables(server):

@@ -1,11 +1,11 @@
-"""One lab does its worst, under the default limits, while another works beside it."""
+"""One lab does its worst, under the default limits but with a small home, while another works beside it."""
 
 import re
 from pathlib import Path
 
 import pytest
 from support.places import eventually
-from support.servers import Server
+from support.servers import SMALL_HOME_MB, Server
 
 MB = 2**20
 
@@ -13,7 +13,9 @@ MB = 2**20
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     extension = Path(__file__).with_name("unruly_agent")
-    with Server(tmp_path_factory.mktemp("server"), lab_extension=extension) as running:
+    with Server(
+        tmp_path_factory.mktemp("server"), lab_extension=extension, home_mb=SMALL_HOME_MB
+    ) as running:
         yield running
 
 
@@ -39,7 +41,7 @@ def rogue(server, neighbour):
     limits = server.container_of(learner).attrs["HostConfig"]
     assert (limits["Memory"], limits["PidsLimit"], limits["CpuQuota"]) == (1024 * MB, 256, 100_000)
     assert learner.sh("cat /sys/fs/cgroup/{pids/,}pids.max 2>/dev/null; true") == "256\n"
-    assert int(learner.sh("df --output=size -B1 ~ | tail -1")) <= 1024 * MB
+    assert int(learner.sh("df --output=size -B1 ~ | tail -1")) <= SMALL_HOME_MB * MB
     yield learner
     is_well(neighbour)
     assert peak_memory(server) < 350 * MB
@@ -98,9 +100,9 @@ def test_many_small_processes_do_not_get_the_agent_killed(server, rogue):
 def test_the_hosts_disk_grows_by_the_quota_at_most_and_gets_it_back(server, rogue):
     before = sum(server.homes().values())
     assert rogue.command("cat /dev/zero > big; s=$?; sync -f .; (exit $s)")["reason"] == "disk_full"
-    assert 900 * MB < sum(server.homes().values()) - before <= 1024 * MB
+    assert 0.7 < (sum(server.homes().values()) - before) / (SMALL_HOME_MB * MB) <= 1
     rogue.sh("rm big; sync -f .")
-    eventually(lambda: sum(server.homes().values()) - before < 50 * MB)
+    eventually(lambda: sum(server.homes().values()) - before < 0.2 * SMALL_HOME_MB * MB)
 
 
 @pytest.mark.parametrize("how", ["garbage", "endless-line", "endless-message", "wrong-shape"])

@@ -12,7 +12,7 @@ from support.places import eventually, needs_shared
 from support.second_engine import copy_lab_image, start_second_engine
 from support.servers import Server
 
-pytestmark = [needs_shared, pytest.mark.slow]
+pytestmark = [needs_shared, pytest.mark.slow, pytest.mark.alone]
 
 
 @pytest.fixture(scope="module")

@@ -80,7 +80,7 @@ def test_a_long_lesson_in_which_every_block_changes(tmp_path):
 VERSIONS = st.lists(st.sampled_from([LOAD, FIT, PLOT, FIT + " ", FIT + "[0]", "x"]), max_size=6)
 
 
-@settings(derandomize=True, max_examples=50, deadline=None, database=None)
+@settings(max_examples=50)
 @given(VERSIONS, VERSIONS)
 def test_ids_stay_unique_and_settle(tmp_path_factory, first, second):
     folder = tmp_path_factory.mktemp("c")

@@ -179,7 +179,7 @@ PIECES = [
 ]
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_any_markdown_gives_a_consistent_lesson_or_a_problem(tmp_path_factory, text):
     course = course_of(tmp_path_factory.mktemp("c"), {"a.md": text})

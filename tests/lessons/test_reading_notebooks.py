@@ -114,7 +114,7 @@ CELLS = st.fixed_dictionaries(
 )
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@settings(max_examples=100)
 @given(st.lists(CELLS, max_size=3), st.sampled_from([3, 4]), VALUES)
 def test_a_damaged_notebook_can_be_stored_or_is_named(tmp_path_factory, cells, version, metadata):
     content = {"nbformat": version, "metadata": metadata, "cells": cells}

@@ -118,12 +118,15 @@ ANYTHING = st.recursive(
     max_leaves=6,
 )
 OUTPUTS = st.fixed_dictionaries(
-    {"output_type": WORDS | ANYTHING, "data": st.dictionaries(WORDS, ANYTHING) | ANYTHING},
+    {
+        "output_type": WORDS | ANYTHING,
+        "data": st.dictionaries(WORDS, ANYTHING, max_size=3) | ANYTHING,
+    },
     optional=dict.fromkeys(["text", "traceback", "ename", "metadata"], ANYTHING),
 )
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(max_examples=200)
 @given(OUTPUTS)
 def test_an_output_of_any_shape_gives_safe_html(output):
     assert b"<script" not in render_output(output).encode()

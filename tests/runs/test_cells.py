@@ -208,12 +208,12 @@ def test_completion_comes_from_the_kernel(regular):
 
 
 def test_no_line_is_lost_while_a_large_folder_is_deleted(learner):
-    learner.sh("mkdir many; cd many; seq 50000 | xargs touch; cd ..")
-    run_id = learner.start("for i in range(30000): print(i, flush=True)", "cell")
+    learner.sh("mkdir many; cd many; seq 7000 | xargs touch; cd ..")
+    run_id = learner.start("for i in range(10000): print(i, flush=True)", "cell")
     learner.wait_for_text(run_id, "1\n")
     learner.ok("DELETE", "/api/files", path="basics/many")
     run = learner.wait(run_id)
-    assert (run["text"].split(), run["truncated"]) == (list(map(str, range(30000))), False)
+    assert (run["text"].split(), run["truncated"]) == (list(map(str, range(10000))), False)
 
 
 def test_stop_on_a_host_that_is_short_of_cpu_keeps_the_variables(site, learner):

@@ -5,6 +5,7 @@ from labrun_orchestrator.storage.tables import Home, Lab
 from sqlalchemy import update
 from support.learner import PASSWORD, Page
 from support.places import FIRST, SECOND, eventually
+from support.servers import SMALL_HOME_MB
 
 
 def test_a_lab_is_confined(site, learner):
@@ -65,10 +66,10 @@ def test_a_working_bashrc_is_read(learner):
 
 
 def test_a_full_home_still_starts_and_can_be_emptied(learner):
-    assert int(learner.sh("df --output=size -B1 ~ | tail -1")) <= 2**30
+    assert int(learner.sh("df --output=size -B1 ~ | tail -1")) <= SMALL_HOME_MB * 2**20
     run = learner.command("fallocate -l 2G big; cat /dev/zero >> big")
     assert (run["status"], run["reason"]) == ("failed", "disk_full")
-    assert "1024 MB" in run["message"]
+    assert f"{SMALL_HOME_MB} MB" in run["message"]
     learner.stop_lab()
     assert learner.cell("open('more', 'w').write('x' * 10**7)")["reason"] == "disk_full"
     assert learner.sh("rm big; echo room > new; cat new") == "room\n"

@@ -7,7 +7,7 @@ import secrets
 import zipfile
 
 import pytest
-from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.engine.engine import find_socket
 from playwright.sync_api import expect
 from support.places import BASICS, eventually, free_port
 from support.servers import Installation
@@ -52,10 +52,10 @@ class AwkwardHost(Installation):
 
 
 @pytest.fixture(scope="module")
-def host(site, tmp_path_factory):
+def host(tmp_path_factory):
     folder = tmp_path_factory.mktemp("host")
     answers = {"/word": (200, b"by proxy"), r"\.whl": (200, wheel())}
-    relay = EngineRelay(folder / "engine.sock", Engine(site.services().installation).socket)
+    relay = EngineRelay(folder / "engine.sock", find_socket())
     with (
         answering(("127.0.0.1", 0), answers) as proxy,
         serving(relay),

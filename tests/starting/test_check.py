@@ -1,8 +1,11 @@
+import re
 import subprocess
 
 import docker
 import nbformat
+from labrun_orchestrator.engine.engine import find_socket
 from support.places import ACCEPTANCE, LABRUN, ROOT, environment, needs_shared
+from support.stand_ins import EngineRelay, serving
 
 FAULTY = """\
 # Faults
@@ -47,9 +50,9 @@ Shown all the same.
 """
 
 
-def check(*arguments):
+def check(*arguments, **variables):
     done = subprocess.run(
-        [LABRUN, "check", *arguments], env=environment(), capture_output=True, text=True
+        [LABRUN, "check", *arguments], env=environment() | variables, capture_output=True, text=True
     )
     return done.returncode, done.stdout
 
@@ -62,15 +65,16 @@ def reported(output, severity):
     ]
 
 
-def test_the_samples_pass_and_nothing_is_left_behind():
-    volumes = {
-        each.name for each in docker.from_env().volumes.list(filters={"label": "labrun.role=homes"})
-    }
-    status, output = check(ROOT / "courses" / "least-squares")
+def test_the_samples_pass_and_nothing_is_left_behind(tmp_path):
+    relay = EngineRelay(tmp_path / "engine.sock", find_socket())
+    with serving(relay):
+        status, output = check(
+            ROOT / "courses" / "least-squares", DOCKER_HOST=f"unix://{relay.server_address}"
+        )
     assert (status, output.endswith("Errors: 0. Warnings: 0.\n")) == (0, True), output
-    assert {
-        each.name for each in docker.from_env().volumes.list(filters={"label": "labrun.role=homes"})
-    } == volumes
+    (installation,) = set(re.findall(r"labrun-([0-9a-f]{12})-", " ".join(relay.asked)))
+    engine, its = docker.from_env(), {"label": f"labrun.installation={installation}"}
+    assert engine.volumes.list(filters=its) == engine.containers.list(all=True, filters=its) == []
 
 
 @needs_shared

@@ -25,6 +25,8 @@ from support.release import unpack_release
 from support.second_engine import copy_lab_image, start_second_engine
 from support.servers import private_address
 
+pytestmark = pytest.mark.slow
+
 GERMAN = "least-squares/02-die-formel"
 FIT = "a = 59.7, b = 828.3"
 
@@ -151,7 +153,6 @@ def test_a_mistyped_folder_of_courses_is_named_and_leaves_the_site_as_it_is(stac
         assert GERMAN in [each["id"] for each in visitor.ok("GET", "/api/lessons")]
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_the_last_release_is_upgraded_and_brought_back_as_the_manual_says(tmp_path):
     (release := tmp_path / "release").mkdir()
@@ -173,7 +174,6 @@ def test_the_last_release_is_upgraded_and_brought_back_as_the_manual_says(tmp_pa
 
 
 @needs_shared
-@pytest.mark.slow
 def test_a_second_host_joins_as_the_manual_says(stack, tmp_path):
     engine = start_second_engine()
     copy_lab_image(engine)

@@ -19,6 +19,8 @@ from support.places import (
 )
 from support.servers import Laptop
 
+pytestmark = pytest.mark.slow
+
 UV = Path(LABRUN).with_name("uv")
 
 
@@ -56,6 +58,8 @@ def test_from_a_wheel_the_five_runs_pass_and_files_survive_a_restart(clone, tmp_
         assert learner.wait(run_id)["status"] == "interrupted"
         assert learner.sh("cat note", lesson=GERMAN) == "kept\n"
         label = {"label": f"labrun.installation={site.id}"}
+        site.stop()
+        site.labrun("destroy", "--yes")
     assert site.docker.volumes.list(filters=label) == []
     assert not (tmp_path / "data").exists()
 

@@ -10,6 +10,7 @@ import nbformat
 import pytest
 from labrun_orchestrator.errors import NotFound, SignInNeeded
 from labrun_orchestrator.lessons.model import Html
+from labrun_orchestrator.storage import schema
 from labrun_orchestrator.storage.tables import Account, Progress, Work
 from sqlalchemy import select
 from support.places import ROOT, environment
@@ -108,6 +109,7 @@ def upgraded(request, tmp_path_factory):
             env=environment(**site.settings) | {"PYTHONPATH": path},
             check=True,
         )
+        schema.migrate(site.services().database)
         # As a process that runs on through the upgrade has it.
         site.before = {each.name: each for each in site.services().catalogue.all_published()}
         site.said = site.labrun("migrate").stdout

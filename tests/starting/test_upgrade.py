@@ -26,6 +26,8 @@ from support.places import FIRST, LABRUN, eventually
 from support.release import unpack_release
 from support.servers import Laptop, Server, SqliteServer
 
+pytestmark = pytest.mark.slow
+
 SENT = "sent/a"
 LARGE = random.Random(0).randbytes(6_000_001)
 COURSE = {

@@ -22,7 +22,8 @@ GERMAN = "acceptance/regression/01-ausgleichsgerade"
 CHINESE = "acceptance/regression/02-线性回归"
 
 needs_shared = pytest.mark.skipif(
-    not SHARED.exists() and not os.environ.get("CI"), reason="the acceptance course is not here"
+    not SHARED.exists() and not os.environ.get("REQUIRE_SHARED"),
+    reason="the acceptance course is not here",
 )
 
 

@@ -3,12 +3,14 @@
 import contextlib
 import ipaddress
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import docker
 import httpx
 from labrun_orchestrator import installation
+from labrun_orchestrator.engine.engine import Engine
 from labrun_orchestrator.factory import Services
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.storage.tables import Lab
@@ -16,6 +18,8 @@ from sqlalchemy import update
 
 from support.learner import PASSWORD, Learner, new_email
 from support.places import BASICS, LABRUN, environment, eventually, free_port
+
+SMALL_HOME_MB = 128
 
 
 class Installation:
@@ -44,7 +48,12 @@ class Installation:
         self.stop()
         if self._services:
             self._services.database.close()
-        self.labrun("destroy", "--yes")
+        self.destroy()
+
+    def destroy(self):
+        """What `labrun destroy` does to Docker. `test_installed.py` has the command itself."""
+        if installation.exists(self.settings["data_dir"]):
+            Engine(installation.load(Settings(**self.settings))).remove_everything(volumes=True)
 
     def labrun(self, *arguments, check=True, stdin="", **settings):
         done = subprocess.run(
@@ -59,9 +68,12 @@ class Installation:
         return done
 
     def spawn(self, name, *arguments, variables=None, **settings):
+        command = [self.program, *map(str, arguments)]
+        if command in ([LABRUN, "web"], [LABRUN, "worker"]):  # What those turn into, sooner.
+            command = [sys.executable, "-P", "-m", f"labrun_{arguments[0]}"]
         with (self.folder / f"{name}.log").open("a") as log:
             self.processes[name] = subprocess.Popen(
-                [self.program, *map(str, arguments)],
+                command,
                 env=environment(**self.settings | settings) | (variables or {}),
                 cwd=self.folder,
                 stdout=log,
@@ -195,6 +207,16 @@ class Server(Installation):
             # With the installation's label, `labrun destroy` removes it too.
             labels={"labrun.installation": self.id, "labrun.role": image.partition(":")[0]},
         )
+
+
+class LaptopOnPostgres(Server):
+    def __init__(self, folder, *courses, **settings):
+        super().__init__(folder, **settings)
+        self.courses = courses
+
+    def start(self):
+        self.start_stores()
+        Laptop.start(self)
 
 
 class SqliteServer(Server):

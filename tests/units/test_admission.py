@@ -10,6 +10,8 @@ from labrun_worker.capacity.profiles import JUPYTERLAB, MemoryProfile
 from labrun_worker.capacity.reservations import BEHIND_LEARNERS
 from labrun_worker.jobs.profiler import Profiler
 
+SETTINGS = Settings()
+
 
 def profile(name, kernel, peak=0):
     return MemoryProfile(name, kernel_bytes=kernel * MB, peak_bytes=peak * MB, measured_version="")
@@ -20,7 +22,7 @@ class Host:
 
     def __init__(self, usable):
         self.usable = usable * MB
-        self.admission = Admission(Settings())
+        self.admission = Admission(SETTINGS)
         self.profiler = Profiler(None, None, None, self.admission, None)  # Only asked what is due.
         self.labs = []
         self.measure()
@@ -30,7 +32,7 @@ class Host:
         return self.usable - sum(lab.used for lab in self.labs)
 
     def measure(self):
-        self.admission.update(self.free + Settings().memory_reserve_mb * MB)
+        self.admission.update(self.free + SETTINGS.memory_reserve_mb * MB)
 
     def lab(self, **kernels):
         self.labs.append(lab := self.admission.reserve(str(len(self.labs))))

@@ -74,6 +74,8 @@ def test_messages_arrive_whole_in_order_and_on_their_own_channel(sizes, paces):
         receiving = asyncio.gather(*(receive_all(far) for _, far in ends))
         for pace in itertools.islice(itertools.cycle(paces), 1000):
             await pair.carry(*pace)
+            if receiving.done():
+                break
         assert sending.done() and receiving.done(), "both ends wait for each other"
         return receiving.result()
 

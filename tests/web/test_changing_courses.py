@@ -75,7 +75,7 @@ def test_take_it_home_has_answers_work_without_a_place_and_unpublished_lessons(
 ):
     author.publish(cell("stays = 1") + TABLE + cell("import goes_away"))
     stays, goes = learner.blocks(author.lesson)
-    blank = site.services().catalogue.lesson(author.lesson).content.blanks[1]
+    blank = site.services().catalogue.lesson(author.lesson, None).content.blanks[1]
     learner.save(stays["id"], "edit", "stays = 2", author.lesson)
     learner.save(goes["id"], "edit", "written = 'earlier'", author.lesson)
     author.publish(cell("stays = 1") + TABLE)

@@ -9,6 +9,7 @@ from support.servers import Server
 LEFT_OUT = "^/api/(logout|account/logout-everywhere|account/password|account/delete)$"
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_schemathesis_finds_no_server_error(tmp_path):
     with Server(tmp_path) as server:

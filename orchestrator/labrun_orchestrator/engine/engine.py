@@ -25,7 +25,7 @@ class Engine:
 
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
-        self.socket = _find_socket()
+        self.socket = find_socket()
         try:
             self.client = docker.DockerClient(
                 f"unix://{self.socket}", version="auto", timeout=120, max_pool_size=16
@@ -139,7 +139,7 @@ class Engine:
                 self.api.remove_image(self.name("lab"))  # The operator's extension, if any.
 
 
-def _find_socket() -> str:
+def find_socket() -> str:
     address = os.environ.get("DOCKER_HOST")
     if not address:
         context = ContextAPI.get_current_context()
