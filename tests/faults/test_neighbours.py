@@ -1,4 +1,4 @@
-"""One lab does its worst, under the default limits but with a small home, while another works beside it."""
+"""One lab does its worst, under the default limits but for a small home, beside another."""
 
 import re
 from pathlib import Path
