@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 
 class LabState(StrEnum):
-    """Where a lab is in its life."""
+    """Where a lab is in its life. The groups below say what each state means to the worker."""
 
     STOPPED = auto()
     QUEUED = auto()

@@ -1,4 +1,4 @@
-"""Every change of a lab's state or a run's status. Callers hold the lock on the lab's row."""
+"""Every change of a lab's state or a run's status. Whoever passes a lab has locked its row."""
 
 import time
 
@@ -17,7 +17,7 @@ _NEXT_STATES = {
     LabState.STOPPING: {*AT_REST},
 }
 
-# Statements for `runs.ledger`, which adds which runs they are for.
+# Statements for `runs.ledger`, which adds the runs, and how each has ended.
 START_RUN = update(Run).where(Run.status.in_(UNFINISHED)).values(status=RunStatus.RUNNING)
 END_RUN = update(Run).where(Run.status == RunStatus.RUNNING)
 

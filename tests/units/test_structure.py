@@ -4,6 +4,9 @@ import ast
 import re
 
 import pytest
+from labrun_orchestrator import transitions
+from labrun_orchestrator.states import LabState
+from labrun_orchestrator.storage.tables import Lab
 from support.places import ROOT
 
 SOURCES = {
@@ -39,3 +42,15 @@ def test_every_class_says_what_it_is():
         if isinstance(node, ast.ClassDef) and not ast.get_docstring(node)
     ]
     assert silent == []
+
+
+@pytest.mark.parametrize("state", LabState)
+def test_every_lab_state_has_its_labels_and_a_way_on(state):
+    assert f'"{state}": _(' in SOURCES["web/labrun_web/templates/parts.html"]
+    assert f'"lab_{state}": _(' in SOURCES["web/labrun_web/templates/lesson_script_data.html"]
+    assert transitions._NEXT_STATES[state]
+
+
+def test_a_move_that_is_not_listed_is_refused():
+    with pytest.raises(ValueError, match="from stopped to starting"):
+        transitions.begin_launch(Lab(state=LabState.STOPPED))

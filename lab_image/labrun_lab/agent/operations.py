@@ -8,7 +8,7 @@ import time
 from labrun_lab.agent import delivery, files, usage
 from labrun_lab.agent.jupyterlab import JupyterLab
 from labrun_lab.agent.paths import notice
-from labrun_lab.agent.runs import Runs
+from labrun_lab.agent.runs import RunRegistry
 from labrun_lab.agent.sessions import Sessions
 from labrun_lab.agent.terminal.terminal import Terminal
 from labrun_lab.protocol import messages as m
@@ -24,7 +24,7 @@ class Agent:
         self._sessions = Sessions()
         self._jupyterlab = JupyterLab()
         self._sampled = (time.monotonic(), usage.cpu_seconds())
-        runs = Runs(self._sessions)
+        runs = RunRegistry(self._sessions)
         self.operations: Operations = {
             m.GetStatus: self.status,
             m.Execute: runs.serve,

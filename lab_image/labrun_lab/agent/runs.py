@@ -20,7 +20,7 @@ _REDRAWN_BYTES_PER_SECOND = 300_000
 _LONGEST_PAUSE = 5
 
 
-class Runs:
+class RunRegistry:
     """The runs that this agent has been given."""
 
     def __init__(self, sessions: Sessions) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from labrun_orchestrator.errors import N_, Refusal, TooLarge
 from labrun_orchestrator.lessons import limits
 from labrun_orchestrator.lessons.folder import list_files, matches_within, unreadable
-from labrun_orchestrator.lessons.formats import FORMATS, is_lesson
+from labrun_orchestrator.lessons.formats import FORMATS, is_lesson, reader_of
 from labrun_orchestrator.lessons.limits import Unreadable
 from labrun_orchestrator.lessons.model import Course, Lesson, Problem
 from labrun_orchestrator.lessons.privacy.paths import each_once, find_private, withheld
@@ -75,9 +75,7 @@ def read_course(
     listed.pop(settings_file, None)
     if not any(map(is_lesson, listed)):
         message = N_("%(folder)s holds no lessons: no %(endings)s files.")
-        raise Refusal(
-            "not_a_course", message, folder=name, endings=" / ".join(sorted(FORMATS, key=len))
-        )
+        raise Refusal("not_a_course", message, folder=name, endings=" / ".join(FORMATS))
     private = _private(root, listed, settings)
     course.problems += each_once(private.values())
     files = {file: path for file, path in listed.items() if file not in private}
@@ -159,7 +157,7 @@ def _private(root: Path, files: dict[str, Path], settings: Settings) -> dict[str
 
 
 def _read_drafts(course: Course, sources: dict[str, Path]) -> dict[str, Draft]:
-    """By lesson path. Of two files with one path, the notebook wins: it has the outputs."""
+    """Reads lessons, by path. Of two files with one path the first wins, as `.ipynb` over `.md`."""
     drafts: dict[str, Draft] = {}
     tried = set()
     for file, source in sources.items():
@@ -169,7 +167,7 @@ def _read_drafts(course: Course, sources: dict[str, Path]) -> dict[str, Draft]:
             continue
         tried.add(path)
         with _as_problem(course, file):
-            read, most_bytes = FORMATS[posixpath.splitext(file)[1].lower()]
+            read, most_bytes = reader_of(file)
             draft = read(file, _read_text(source, most_bytes))
             draft.title = draft.title or posixpath.basename(path)
             first = drafts.setdefault(path, draft)

@@ -5,7 +5,7 @@ import sys
 
 from labrun_lab.protocol import channels
 
-_serve = sys.modules[__name__].Runs.serve
+_serve = sys.modules[__name__].RunRegistry.serve
 _END = {"type": "end", "status": "succeeded", "exit_code": 0}
 
 
@@ -41,4 +41,4 @@ async def _misbehave(runs, channel, request):
     return await channel.receive()
 
 
-sys.modules[__name__].Runs.serve = _misbehave
+sys.modules[__name__].RunRegistry.serve = _misbehave

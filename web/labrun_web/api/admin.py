@@ -342,6 +342,7 @@ async def upload(
     filename: Annotated[str, Query(max_length=255, pattern=r"^[^/\\\x00]+$")],
 ) -> VersionRow:
     """The body is a zip file. It becomes an unpublished version, whose blocks are then run."""
+    # `security/guard.py` lists this path, to let a large body through.
     refuse_large_archive(int(request.headers.get("content-length", 0)))
     with tempfile.TemporaryDirectory(prefix="labrun-upload-") as folder:
         archive = Path(folder) / f"{Path(filename).stem[:_MAX_NAME]}.zip"

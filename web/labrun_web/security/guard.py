@@ -15,6 +15,7 @@ from labrun_web.responses.failures import as_json, too_large
 from labrun_web.security.hostnames import HostNames, split
 
 MAX_BODY = 1 * MB
+# These routes take larger bodies, and enforce limits of their own.
 _STREAMED_UPLOADS = ("/api/files/content", "/api/admin/courses/upload")
 
 POLICY = (

@@ -84,7 +84,7 @@ class RunExecutor:
         self._clock_runs = asyncio.Event()
         self._out_of_time = False
         self._save_now = asyncio.Event()
-        self._log = structlog.get_logger(run_id=run.id, lab_id=run.lab_id)
+        self._logger = structlog.get_logger(run_id=run.id, lab_id=run.lab_id)
         for event in transcript.unpack(run.events):  # What a worker before this one has saved.
             self.log.add(event, event["n"])
 
@@ -96,7 +96,7 @@ class RunExecutor:
             except (ChannelClosed, ProtocolError):
                 raise
             except Exception:
-                self._log.exception("a run could not be executed")
+                self._logger.exception("a run could not be executed")
                 self._ending = self._ending or _interrupted(Code.LAB_FAILED)
             if not self._agent_ended and not await within(_STOP_SECONDS, self._stop_in_lab()):
                 raise ProtocolError("a run was not stopped")
@@ -236,7 +236,7 @@ class RunExecutor:
         logged = self.log.since(0)
         more = await retry_in_thread(self._ledger.end, self.run, ending, logged, self._lesson)
         self.log.end()
-        self._log.info("run ended", status=ending.status, reason=ending.reason)
+        self._logger.info("run ended", status=ending.status, reason=ending.reason)
         return more
 
 

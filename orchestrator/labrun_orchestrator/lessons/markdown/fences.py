@@ -1,4 +1,4 @@
-"""What a fence's opening line and options say, in CommonMark, MyST, Pandoc and Quarto."""
+"""What a fence's opening line and options say, in CommonMark, MyST and Pandoc's braces."""
 
 import re
 import unicodedata

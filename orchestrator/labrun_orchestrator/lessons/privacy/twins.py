@@ -7,6 +7,7 @@ from pathlib import Path
 
 from labrun_orchestrator.errors import N_
 from labrun_orchestrator.lessons import limits
+from labrun_orchestrator.lessons.formats import ANY_ENDING
 from labrun_orchestrator.lessons.privacy.answers import has_markers
 from labrun_orchestrator.lessons.privacy.names import is_for_instructors
 from labrun_orchestrator.lessons.reading.draft import Draft
@@ -14,7 +15,7 @@ from labrun_orchestrator.lessons.rendering.links import lesson_path
 from labrun_orchestrator.lessons.text import ascii_in, string_at
 
 _BACKUP = re.compile(
-    r"\.(md|ipynb)([.~#_-](bak|orig|old|save|swp|tmp|backup|txt|json|\d+)?)+$", re.I
+    rf"({ANY_ENDING})([.~#_-](bak|orig|old|save|swp|tmp|backup|txt|json|\d+)?)+$", re.I
 )
 _JUPYTEXT = re.compile(rb"^#? *(jupytext|jupyter):\s*$", re.M)
 _DIV = re.compile(r"^:::+(.*)", re.M)

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from urllib.parse import quote, unquote
 
+from labrun_orchestrator.lessons.formats import ANY_ENDING
 from labrun_orchestrator.lessons.markdown.anchors import slug
 from labrun_orchestrator.lessons.markdown.passage import Passage
 from labrun_orchestrator.lessons.model import Course
@@ -42,7 +43,7 @@ class Links:
             if path in self.course.files:
                 return self._asset(path, self.course.files[path]), url
             # Sites link to a lesson by its source, by its built page, or without an ending.
-            for lesson in (re.sub(r"\.(md|ipynb|html)$", "", path, flags=re.I), path):
+            for lesson in (re.sub(rf"({ANY_ENDING}|\.html)$", "", path, flags=re.I), path):
                 if lesson in self.drafts:
                     return self._lesson(lesson, fragment, passage, line)
             if path in self.folders:
