@@ -96,6 +96,11 @@ def test_only_a_kernel_that_ran_out_of_memory_names_memory(site, learner):
     assert learner.cell("print(1)")["text"] == "1\n"
 
 
+def test_a_kernel_does_not_keep_what_it_has_printed(learner):
+    run = learner.cell("for _ in range(12): print('x' * 10**8)")  # More than the lab's memory.
+    assert (run["status"], run["truncated"]) == ("succeeded", True)
+
+
 @pytest.mark.parametrize("source", ["while True: print(1)", "while True: print('x' * 10**8)"])
 def test_endless_printing_is_capped_and_stoppable(learner, source):
     run_id = learner.start(source, "cell")

@@ -158,7 +158,7 @@ def test_a_restore_protects_the_versions_in_an_older_backup(upgraded, tmp_path):
 
 def test_what_is_public_in_an_upload_stays(upgraded):
     catalogue = upgraded.services().catalogue
-    course = catalogue.course("upload", signed_in=True)
+    course = catalogue.published("upload")
     (lesson,), before = course.lessons.values(), upgraded.before["upload"].lessons["upload/loops"]
     assert (lesson.blocks, lesson.headings) == (before.blocks, [])
     assert sorted(course.files) == ["upload/note.svg", "upload/plot.svg"]

@@ -187,9 +187,8 @@ class Server(Installation):
         earlier = set(self.containers())
         self.spawn("worker", "worker", **settings)
         began = time.time()
-        eventually(
-            lambda: services.hosts.all()[0].task_at > began and not earlier & set(self.containers())
-        )
+        eventually(lambda: self.is_healthy() and services.hosts.all()[0].task_at > began)
+        eventually(lambda: not earlier & set(self.containers()))
         return self
 
     def last_used(self, learner, seconds_ago):
