@@ -51,6 +51,6 @@ OutStream.write = write  # type: ignore[method-assign,assignment]
 IPKernelApp.init_iopub = init_iopub  # type: ignore[method-assign]
 ZMQInteractiveShell.enable_matplotlib = enable_matplotlib  # type: ignore[method-assign,assignment]
 # IPython would keep a copy of all that is printed, until the lab runs out of memory.
-ZMQInteractiveShell._tee = lambda shell, channel: contextlib.nullcontext()  # type: ignore[method-assign,assignment]
+ZMQInteractiveShell._tee = lambda shell, channel: contextlib.nullcontext()  # type: ignore[method-assign,assignment,return-value]
 del sys.path[0]  # IPython adds the current folder itself, behind the standard library.
 IPKernelApp.launch_instance([*sys.argv[1:], "--HistoryManager.hist_file=:memory:"])
