@@ -1,11 +1,12 @@
 import io
 import json
-import sqlite3
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
 import pytest
+from labrun_orchestrator.storage.tables import Account, SignIn
+from sqlalchemy import select
 from support.learner import PASSWORD, new_email
 from support.places import FIRST
 from support.signup import signup_policy
@@ -30,10 +31,8 @@ def test_signing_up_out_and_in(site, learner):
 
 
 def test_passwords_and_sessions_are_stored_hashed(site, learner):
-    database = sqlite3.connect(site.settings["data_dir"] / "labrun.sqlite3")
-    query = "select password_hash, token_hash from accounts join sessions on id = account_id"
-    rows = database.execute(f"{query} where email = ?", [learner.email]).fetchall()
-    database.close()
+    hashes = select(Account.password_hash, SignIn.token_hash).join(SignIn)
+    rows = site.services().database.rows(hashes.where(Account.email == learner.email))
     assert rows[0][0].startswith("$argon2id$")
     assert rows[0][1] not in dict(learner.cookies).values()
 
