@@ -126,13 +126,13 @@ def test_a_class_from_its_making_to_its_deletion(admin, new_learner):
     assert not ben.post("/api/classes/join", json={"code": made["code"], "name": "Ben"}).is_success
     ben.ok("POST", "/api/classes/join", {"code": as_listed(admin, made)["code"], "name": "Ben"})
 
-    def seats():
+    def members():
         return {row["name"]: row["id"] for row in admin.ok("GET", f"{api}/board")["learners"]}
 
-    admin.ok("DELETE", f"{api}/learners/{seats()['Ann']}")
-    assert list(seats()) == ["Ben"]
+    admin.ok("DELETE", f"{api}/learners/{members()['Ann']}")
+    assert list(members()) == ["Ben"]
     ben.ok("POST", f"{api}/leave")
-    assert seats() == {}
+    assert members() == {}
     admin.ok("DELETE", api)
     assert (as_listed(admin, made), admin.get(f"{api}/board").status_code) == (None, 404)
 
