@@ -94,12 +94,12 @@ def test_runs_have_a_time_limit_and_labs_a_maximum_age(host):
 
 def test_at_the_disks_floor_labs_stop_and_their_homes_are_sound(server, host):
     free_mb = server.services().hosts.all()[0].report["disk_free"] // 2**20
-    learner = host(disk_floor_mb=free_mb - 2500).learner()
+    learner = host(disk_floor_mb=free_mb - 4000).learner()  # Other tests use the disk too.
     learner.sh("echo kept > note")
     run_id = learner.start("echo go; while :; do date >> log; sleep 0.01; done")
     learner.wait_for_text(run_id, "go")
     keeper = server.containers("keeper")[0]
-    keeper.exec_run("fallocate -l 4G /homes/.filler")
+    keeper.exec_run("fallocate -l 8G /homes/.filler")
     try:
         assert learner.wait(run_id)["reason"] == "host_disk_full"
         waiting = learner.start("cat note")

@@ -6,6 +6,15 @@ import fcntl
 import pytest
 
 
+def pytest_collection_modifyitems(items):
+    """Has slow modules start first, and those that keep the others waiting come last."""
+
+    def marked(item, name):
+        return item.parent.get_closest_marker(name) is not None
+
+    items.sort(key=lambda item: (marked(item, "alone"), not marked(item, "slow")))
+
+
 @contextlib.contextmanager
 def locked(file, kind=fcntl.LOCK_EX):
     with file.open("w") as lock:

@@ -5,11 +5,12 @@ import pytest
 from support.places import LABRUN
 from support.servers import Server
 
+pytestmark = pytest.mark.slow
+
 # These would end the session, or shut out the rest of the run.
 LEFT_OUT = "^/api/(logout|account/logout-everywhere|account/password|account/delete)$"
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_schemathesis_finds_no_server_error(tmp_path):
     with Server(tmp_path) as server:
