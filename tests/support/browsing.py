@@ -1,4 +1,7 @@
+import os
 import shutil
+import sys
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -12,7 +15,12 @@ expect.set_options(timeout=40_000)
 
 def launch(playwright):
     """The system's Chromium, or else Playwright's own."""
-    return playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    variables = {
+        "CHROMIUM": shutil.which("chromium") or playwright.chromium.executable_path,
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+    launcher = Path(__file__).with_name("chromium.py")
+    return playwright.chromium.launch(executable_path=launcher, env=os.environ | variables)
 
 
 class Tabs:
