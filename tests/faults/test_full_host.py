@@ -102,6 +102,8 @@ def test_a_heavy_lesson_is_a_queue_that_costs_no_run_and_no_time(server, tabs):
     eventually(lambda: third.lab()["place"] == 2)
     assert (third.lab()["state"], third.lab()["reason"]) == ("running", "host_busy")
     assert third.look(given_up)["waiting_for"] == "lesson_memory"
+    [listed] = server.admin().ok("GET", "/api/admin/labs", search=third.email)
+    assert (listed["reason"], listed["running"]) == ("host_busy", None)
     assert [third.stop(given_up)[key] for key in ("status", "waiting_for")] == ["stopped", None]
     eventually(lambda: third.lab()["place"] is None)
 

@@ -92,6 +92,9 @@ class AdminQueries:
     def labs(self, wanted: LabQuery) -> Page[LabSummary]:
         host_down = ~alive()
         state = case((host_down, LabState.FAILED), else_=Lab.state)
+        claimed = Run.status == RunStatus.RUNNING
+        waits = Lab.id.in_(select(Run.lab_id).where(claimed, Run.waiting_for.is_not(None)))
+        reason = case((host_down, "host_down"), (waits, "host_busy"), else_=Lab.reason)
         order: dict[LabSort, Any] = {
             "active": Lab.active_at.desc(),
             "email": Account.email,
@@ -106,7 +109,7 @@ class AdminQueries:
                 *(Lab.id, Account.email, Lab.account_id, Lab.cpu, Lab.memory, Lab.disk),
                 Lab.active_at,
                 state.label("state"),
-                case((host_down, "host_down"), else_=Lab.reason).label("reason"),
+                reason.label("reason"),
                 Host.name.label("host"),
             )
             .join_from(Lab, Account)
@@ -117,7 +120,7 @@ class AdminQueries:
             query = query.where(state == wanted.state)
         page = self._page(query.order_by(order[wanted.sort], Lab.id), wanted)
         sources = select(Run.lab_id, func.substr(Run.source, 1, 120)).where(
-            Run.status == RunStatus.RUNNING, Run.lab_id.in_([row.id for row in page.items])
+            claimed, Run.waiting_for.is_(None), Run.lab_id.in_([row.id for row in page.items])
         )
         running = dict(self._database.rows(sources))
         labs = [LabSummary(**row._asdict(), running=running.get(row.id)) for row in page.items]
