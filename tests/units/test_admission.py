@@ -148,6 +148,18 @@ def test_after_a_restart_whoever_is_in_their_lesson_does_not_wait():
     assert granted(requests) == [True, False, True]
 
 
+@pytest.mark.parametrize(("kernels", "goes_on"), [({"huge": 900 * MB}, False), ({}, True)])
+def test_after_a_restart_a_lab_counts_as_at_work_until_it_has_reported(kernels, goes_on):
+    host = Host(400)
+    host.admission.nobody_to_evict = True
+    (silent := host.admission.reserve("silent")).adopt()
+    request = host.admission.request(host.lab(), profile("huge", 900))
+    assert not request.granted.is_set()
+    host.admission.report(silent, Status(memory=50 * MB + sum(kernels.values()), kernels=kernels))
+    host.measure()
+    assert request.granted.is_set() == goes_on
+
+
 @pytest.mark.parametrize(("grown", "reserved_mb"), [(1, 60), (5, 300)])
 def test_reservations_grow_with_what_many_of_a_lessons_labs_use_but_not_with_one(
     grown, reserved_mb

@@ -85,6 +85,7 @@ class Admission:
         """Records what a lab uses."""
         before = reservation.set_aside
         reservation.used, reservation.kernels = status.memory, status.kernels
+        reservation.report_pending = False
         # The host's last measurement may be from before the lab took this.
         self._memory_free -= max(0, before - reservation.set_aside)
 
@@ -114,7 +115,7 @@ class Admission:
             return True
         if request.enlarges:
             waiting = self.enlarging
-            at_work = any(it.kernels or it.profiles for it in self.reservations - waiting.keys())
+            at_work = any(it.may_be_at_work for it in self.reservations - waiting.keys())
             moving_on = any(each.other_kernels for each in waiting.values())
             return self.nobody_to_evict and not at_work and not moving_on
         may_borrow = self._settings.memory_reserve_mb * MB // 2

@@ -32,6 +32,12 @@ class Reservation:
     """Of the lesson that it ran last, and of JupyterLab once that was opened."""
     running: list["AdmissionRequest"] = field(default_factory=list)
     """Its runs that may still reach their peak."""
+    report_pending: bool = False
+    """Whether it ran under an earlier worker, and has yet to say what it holds."""
+
+    @property
+    def may_be_at_work(self) -> bool:
+        return bool(self.kernels or self.profiles or self.report_pending)
 
     @property
     def growth(self) -> int:
@@ -43,6 +49,10 @@ class Reservation:
         """What is kept free for it, beyond what it uses."""
         peaks = (min(each.profile.peak_bytes, each.peak - self.used) for each in self.running)
         return self.growth + max([0, *peaks])
+
+    def adopt(self) -> None:
+        """Marks it as that of a running lab, whose memory is in the host's measurement already."""
+        self.used, self.report_pending = BASE_BYTES, True
 
     def growth_for(self, profile: MemoryProfile) -> int:
         return self._lacks(self._profiles_with(profile))

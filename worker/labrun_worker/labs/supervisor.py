@@ -12,7 +12,6 @@ from labrun_orchestrator.states import LabState
 
 from labrun_worker.capacity.admission import Admission
 from labrun_worker.capacity.monitor import HostMonitor
-from labrun_worker.capacity.reservations import BASE_BYTES
 from labrun_worker.labs.launch import Launch
 from labrun_worker.labs.rows import LabRow, LabRows, LaunchPlan
 from labrun_worker.retry import OUTAGES, Background
@@ -109,7 +108,7 @@ class Supervisor:
         for row in rows:
             if row.id not in self.launches:
                 launch = self._launch(row, None)
-                launch.reservation.used = BASE_BYTES  # It is in the measurement already.
+                launch.reservation.adopt()
                 if row.state == LabState.STARTING:  # Its start was cut short, so it begins anew.
                     launch.end()
         for launch in self.launches.values():
