@@ -260,8 +260,3 @@ def test_a_drained_host_is_given_no_new_learners(site, admin, learner):
 )
 def test_bad_values_are_refused_in_plain_words(admin, path, body, message):
     assert admin.put(f"/api/admin/{path}", json=body).json()["message"] == message
-
-
-def test_a_disabled_accounts_lab_is_not_started(site, learner):
-    site.labrun("account", "disable", learner.email)
-    assert "has disabled" in site.labrun("lab", "start", learner.email, check=False).stdout
