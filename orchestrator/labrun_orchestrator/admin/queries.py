@@ -10,6 +10,7 @@ from sqlalchemy import Integer, Select, case, cast, func, select
 from sqlalchemy.orm import defer
 
 from labrun_orchestrator.labs.hosts import alive
+from labrun_orchestrator.labs.labs import HAS_WAITING_RUN
 from labrun_orchestrator.states import UNFINISHED, LabState, RunStatus
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import (
@@ -92,9 +93,7 @@ class AdminQueries:
     def labs(self, wanted: LabQuery) -> Page[LabSummary]:
         host_down = ~alive()
         state = case((host_down, LabState.FAILED), else_=Lab.state)
-        claimed = Run.status == RunStatus.RUNNING
-        waits = Lab.id.in_(select(Run.lab_id).where(claimed, Run.waiting_for.is_not(None)))
-        reason = case((host_down, "host_down"), (waits, "host_busy"), else_=Lab.reason)
+        reason = case((host_down, "host_down"), (HAS_WAITING_RUN, "host_busy"), else_=Lab.reason)
         order: dict[LabSort, Any] = {
             "active": Lab.active_at.desc(),
             "email": Account.email,
@@ -120,7 +119,9 @@ class AdminQueries:
             query = query.where(state == wanted.state)
         page = self._page(query.order_by(order[wanted.sort], Lab.id), wanted)
         sources = select(Run.lab_id, func.substr(Run.source, 1, 120)).where(
-            claimed, Run.waiting_for.is_(None), Run.lab_id.in_([row.id for row in page.items])
+            Run.status == RunStatus.RUNNING,
+            Run.waiting_for.is_(None),
+            Run.lab_id.in_([row.id for row in page.items]),
         )
         running = dict(self._database.rows(sources))
         labs = [LabSummary(**row._asdict(), running=running.get(row.id)) for row in page.items]

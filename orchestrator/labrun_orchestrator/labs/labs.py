@@ -26,6 +26,7 @@ _WAITS = and_(
     Run.lab_id == Lab.id,
     Lab.state == LabState.RUNNING,
 )
+HAS_WAITING_RUN = select(Run.id).where(_WAITS).exists()
 _LOCK = select(Lab).where(Lab.account_id == bindparam("account_id")).with_for_update(of=Lab)
 # Nearly every run finds its lab running, and this is all that it needs then.
 _TOUCH_IF_RUNNING = (
@@ -64,7 +65,7 @@ class Labs:
         kept = select(func.min(Home.delete_at))
         kept = kept.where(Home.lab_id == Lab.id, Home.delete_at > time.time())
         query = (
-            select(Lab, Host, kept.scalar_subquery(), select(Run.id).where(_WAITS).exists())
+            select(Lab, Host, kept.scalar_subquery(), HAS_WAITING_RUN)
             .outerjoin(Host, Host.id == Lab.host_id)
             .where(Lab.account_id == account_id)
         )
