@@ -9,6 +9,7 @@ x-proxy: &proxy
 x-platform: &platform
   image: ${COMPOSE_PROJECT_NAME}-platform
   pull_policy: never
+  cpu_shares: &ahead-of-labs 4096
   logging: &logging
     driver: json-file
     options: { max-size: 20m, max-file: "5" }
@@ -101,6 +102,7 @@ services:
 
   postgres:
     image: postgres:17
+    cpu_shares: *ahead-of-labs
     restart: unless-stopped
     logging: *logging
     depends_on:
@@ -118,6 +120,7 @@ services:
 
   redis:
     image: redis:8
+    cpu_shares: *ahead-of-labs
     restart: unless-stopped
     logging: *logging
     depends_on:
@@ -196,6 +199,7 @@ services:
   caddy:
     image: ${COMPOSE_PROJECT_NAME}-platform
     pull_policy: never
+    cpu_shares: *ahead-of-labs
     # One with LABRUN_DOMAIN set, and none without.
     scale: 0${LABRUN_DOMAIN:+1}
     command: [caddy, run, --config, /etc/caddy/Caddyfile]

@@ -11,6 +11,7 @@ services:
       args: [http_proxy, https_proxy, no_proxy, HTTP_PROXY, HTTPS_PROXY, NO_PROXY]
     pull_policy: build
     command: [labrun, host, join]
+    cpu_shares: 4096 # Ahead of the labs.
     restart: unless-stopped
     network_mode: host
     security_opt: [label=disable] # SELinux would keep it from Docker's socket.

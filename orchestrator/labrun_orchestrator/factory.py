@@ -132,7 +132,9 @@ class Services:
         self.boards = Boards(database, classes, self.members)
         self.overviews = Overviews(database, classes, self.members, self.schedules)
         self.notes = Notes(database, bus, classes)
-        self.warming = Warming(database, classes, labs)
+        self.warming = Warming(
+            settings, database, catalogue, classes, self.boards, labs, self.hosts
+        )
         self.questions = Questions(database, bus, throttle)
         self.lab_shares = LabShares(database, bus, throttle)
 

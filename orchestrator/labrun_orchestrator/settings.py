@@ -135,7 +135,7 @@ class Settings(BaseSettings):
     lab_age_seconds: PositiveInt = 12 * 3600
 
     max_labs: PositiveInt | None = None
-    spare_labs: int = Field(3, ge=0)
+    spare_labs: int | None = Field(None, ge=0)
     parallel_starts: PositiveInt = 4
     memory_reserve_mb: int = Field(1024, ge=0)
     disk_floor_mb: int = Field(2048, ge=0)

@@ -11,6 +11,7 @@ import docker
 import httpx
 from labrun_orchestrator import installation
 from labrun_orchestrator.engine.engine import Engine
+from labrun_orchestrator.engine.specifications import Priority
 from labrun_orchestrator.factory import Services
 from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.storage.tables import Lab
@@ -203,6 +204,7 @@ class Server(Installation):
             detach=True,
             # As in Compose, no port proxy stands between labrun and its stores.
             network_mode="host",
+            cpu_shares=int(Priority.PLATFORM),
             # With the installation's label, `labrun destroy` removes it too.
             labels={"labrun.installation": self.id, "labrun.role": image.partition(":")[0]},
         )

@@ -43,6 +43,7 @@ from labrun_worker.jobs.marker import Marker
 from labrun_worker.jobs.profiler import Profiler
 from labrun_worker.labs.launch import Launch
 from labrun_worker.labs.rows import LabRows
+from labrun_worker.labs.spares import SparePool
 from labrun_worker.labs.supervisor import Supervisor
 from labrun_worker.labs.throwaway import ThrowawayLabs
 from labrun_worker.retry import Background, every
@@ -97,6 +98,7 @@ class Worker:
             containers,
             rows,
             admission,
+            profiles,
             dispatcher,
             new_preparer,
             downloads,
@@ -106,7 +108,10 @@ class Worker:
             settings, engine, keeper, containers, admission, monitor, new_preparer, downloads
         )
         profiler = Profiler(catalogue, packages, throwaways, admission, profiles)
-        supervisor = Supervisor(settings, rows, admission, monitor, new_launch, profiler.is_pending)
+        pool = SparePool(settings, rows)
+        supervisor = Supervisor(
+            settings, rows, admission, monitor, pool, new_launch, profiler.is_pending
+        )
         self._gateway = GatewayServer(
             settings, services.installation, keeper, admission, supervisor, dispatcher
         )
@@ -174,6 +179,7 @@ class Worker:
             (2, downloads.save_record),
             (3, cleanup.delete_homes),
             (5, supervisor.record_usage),
+            (5, pool.count_newcomers),
             (15, cleanup.remove_orphans),
             (300, warnings.examine_host),
             (300, cleanup.report_unknown_homes),

@@ -20,10 +20,13 @@ from labrun_lab.protocol.keeper_messages import ExportHome, ImportHome, ListHome
 from labrun_lab.protocol.messages import (
     KEYS,
     Done,
+    EndKernel,
     LessonRequest,
     OpenJupyterLab,
+    OpenPort,
     OpenTerminal,
     OpenWidgets,
+    WatchPorts,
 )
 from labrun_lab.waiting import race, within
 from labrun_orchestrator.errors import NotFound, SetupError
@@ -53,6 +56,8 @@ from labrun_worker.runs.executor import RunExecutor
 _MAX_CONNECTIONS_PER_LAB = 128
 _JUPYTERLAB_SECONDS = 10
 _BATCH_BYTES = 128 * 1024
+_UNATTENDED = (OpenJupyterLab, OpenPort, OpenWidgets, WatchPorts)
+"""Pages send these by themselves, so they are no sign that somebody waits."""
 
 
 @frozen
@@ -142,16 +147,27 @@ class GatewayServer:
                     connection, self._executor(launch, request.run).log, request.after
                 )
             case SendInput():
-                launch.touch()
+                launch.note_input()
                 await self._executor(launch, request.run).answer(request.text)
                 await connection.send(encode(Done()))
             case ReadAgentLog():
                 await connection.send(encode(AgentLog(text=launch.agent_log)))
             case _:
                 link = await self._prepare(launch, version_id, request)
-                on_keys = launch.touch if isinstance(request, OpenTerminal | OpenWidgets) else None
+                if not isinstance(request, _UNATTENDED):
+                    launch.weight.restore()
+                has_keys = isinstance(request, OpenTerminal | OpenWidgets)
                 async with link.open(request) as channel:
-                    await _bridge(connection, channel, on_keys)
+                    await self._preload(launch, version_id, request)
+                    await _bridge(connection, channel, launch.note_input if has_keys else None)
+
+    async def _preload(self, launch: Launch, version_id: str | None, request: Request[Any]) -> None:
+        """Follows the requests after which a kernel waits for a lesson's first cell."""
+        match request:
+            case EndKernel(context=context) | OpenTerminal(context=context, warm=True):
+                if version_id and (lab := launch.connection) and (warmer := launch.warmer):
+                    course = await lab.preparer.course(version_id)
+                    warmer.preload(course.lesson(context.lesson), context)
 
     async def _prepare(self, launch: Launch, version_id: str | None, request: Request[Any]) -> Link:
         """Gives the lab what a request needs: a version's files, its packages, or memory."""

@@ -21,6 +21,7 @@ from labrun_lab.agent.paths import (
     lesson_variables,
     working_folder,
 )
+from labrun_lab.agent.preload import Preloading, Unsuited
 from labrun_lab.agent.processes import Process
 from labrun_lab.agent.run import Run
 from labrun_lab.agent.widgets.comms import Comms
@@ -63,6 +64,9 @@ class Kernel:
         self._replies: dict[str, asyncio.Future[Json]] = {}
         self._ready = asyncio.Event()
         self._has_lesson = False
+        self.preloading: Preloading | None = None
+        self._evaluation = ""
+        self._evaluation_over = asyncio.Event()
         self._ended_on_request = False
         connection = self._write_connection_file()
         environment = environment_for(context) | dict(spec.env)
@@ -80,6 +84,11 @@ class Kernel:
         return self._spec == spec_for(context) and (self._spec.takes_ours or mine == theirs)
 
     @property
+    def awaits_preload(self) -> bool:
+        """Whether it can import ahead, and has not finished doing so."""
+        return self._spec.takes_ours and not (self.preloading and self.preloading.over.is_set())
+
+    @property
     def working(self) -> bool:
         waits = self._at_prompt or bool(self._cell and self._cell.command_waits)
         return self._run_lock.locked() and not waits
@@ -95,11 +104,24 @@ class Kernel:
     async def wait_until_ready(self) -> None:
         await race(self._ready.wait(), self.process.wait())
 
+    async def preload(self, preloading: Preloading) -> None:
+        """Imports until all is done, something goes wrong, or a cell claims the kernel."""
+        self.preloading = preloading
+        try:
+            await race(self._import_ahead(preloading), self.process.wait())
+        finally:
+            preloading.over.set()
+
     async def run(self, run: Run) -> None:
         async with self._run_lock:
             self.used_at = time.monotonic()
             run.result.kernel = self.id
-            await race(self._execute(run), self.process.wait(), self._stop_when_wanted(run))
+            try:
+                await race(self._execute(run), self.process.wait(), self._stop_when_wanted(run))
+            except Unsuited:
+                self.close()
+                await self.process.wait()
+                raise
             self._cell, self._at_prompt = None, False
             if run.result.reason == "kernel_exited":
                 await self.process.within_grace(_EXIT_SECONDS, self.process.wait())
@@ -120,9 +142,10 @@ class Kernel:
 
     async def _execute(self, run: Run) -> None:
         await self._ready.wait()
+        if self.preloading:
+            await self._claim(self.preloading, run)
         if self._spec.takes_ours and (not self._has_lesson or self.process.folder is None):
-            folder, variables = str(working_folder(run.context)), lesson_variables(run.context)
-            await self._evaluate(f"{_CALLS}.enter_lesson({folder!r}, {variables!r})")
+            await self._enter_lesson(run.context)
             self._has_lesson = True
         if run.stop_wanted.is_set():
             return
@@ -141,6 +164,32 @@ class Kernel:
         if reply["status"] == "ok" and run.check and not run.result.reason:
             run.record_check(await self._check(run.check, run.check_seconds))
         run.result.exit_code = 0 if reply["status"] == "ok" else 1
+
+    async def _enter_lesson(self, context: LessonContext) -> None:
+        folder, variables = str(working_folder(context)), lesson_variables(context)
+        await self._evaluate(f"{_CALLS}.enter_lesson({folder!r}, {variables!r})")
+
+    async def _import_ahead(self, preloading: Preloading) -> None:
+        await self._ready.wait()
+        await self._enter_lesson(preloading.context)
+        for statement in preloading.wanted:
+            if preloading.is_claimed or preloading.spoiled:
+                return
+            preloading.begun.append(statement)
+            if not await self._evaluate(f"{_CALLS}.preload({statement!r})"):
+                preloading.spoiled = True
+            await self._evaluation_over.wait()  # Its output may come after its reply.
+
+    async def _claim(self, preloading: Preloading, run: Run) -> None:
+        preloading.is_claimed = True
+        if preloading.suits(run.context, run.source):
+            await preloading.over.wait()
+        if not (
+            preloading.suits(run.context, run.source)
+            and await self._evaluate(f"{_CALLS}.preload_is_current()")
+        ):
+            raise Unsuited
+        self.preloading = None
 
     async def _check(self, source: str, seconds: float) -> Any:
         """Gives the verdict, or None where this kernel cannot run checks."""
@@ -161,6 +210,8 @@ class Kernel:
     async def _evaluate(self, expression: str) -> Any:
         """Gives the JSON that an expression makes, past the kernel's history and namespace."""
         request = self._client.execute("", silent=True, user_expressions={"result": expression})
+        self._evaluation = request
+        self._evaluation_over.clear()
         result = (await self._reply(request))["user_expressions"]["result"]
         if result["status"] != "ok":
             return None
@@ -267,6 +318,10 @@ class Kernel:
         kind, request = message["msg_type"], message["parent_header"].get("msg_id", "")
         if kind == "status" and request:
             self._ready.set()
+            if request == self._evaluation and message["content"]["execution_state"] == "idle":
+                self._evaluation_over.set()
+        elif self.preloading and self.preloading.begun and kind != "status":
+            self.preloading.spoiled = True
         if self._comms.take(message):
             return
         origin = self._comms.origin(request)

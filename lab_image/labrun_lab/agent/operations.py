@@ -46,6 +46,7 @@ class Agent:
             m.GetForeground: self.foreground,
             m.FreeTerminal: self.free_terminal,
             m.WarmKernel: self.warm_kernel,
+            m.Preload: self.preload,
             m.EndKernel: self.end_kernel,
             m.EndOtherKernels: self.end_other_kernels,
             m.Complete: self.complete,
@@ -67,6 +68,8 @@ class Agent:
     async def status(self, _: Channel, request: m.GetStatus) -> m.Status:
         then, used = self._sampled
         self._sampled = now, using = time.monotonic(), usage.cpu_seconds()
+        if (spare := self._sessions.spare).lesson and spare.is_in_the_way:
+            spare.discard()
         return m.Status(
             working=self._sessions.working or await self._jupyterlab.is_working(),
             jupyterlab=self._jupyterlab.alive,
@@ -111,7 +114,20 @@ class Agent:
         return m.Done()
 
     async def warm_kernel(self, _: Channel, request: m.WarmKernel) -> m.Done:
-        await self._sessions.spare_kernel(request.context).wait_until_ready()
+        await self._sessions.spare.get(request.context).wait_until_ready()
+        return m.Done()
+
+    async def preload(self, channel: Channel, request: m.Preload) -> m.Done | None:
+        spare, context = self._sessions.spare, request.context
+        if self._sessions.live_kernel(context):
+            return None
+        kernel = spare.get_for(context, request.imports)
+        await kernel.wait_until_ready()
+        if not (request.imports and kernel.awaits_preload) or spare.is_in_the_way:
+            return None
+        await channel.send_json(m.Done())
+        await channel.receive()
+        await spare.preload(kernel, context, request.imports)
         return m.Done()
 
     async def end_kernel(self, _: Channel, request: m.EndKernel) -> m.Done:
@@ -126,7 +142,7 @@ class Agent:
     async def complete(self, _: Channel, request: m.Complete) -> m.Completions:
         context = request.context
         with contextlib.suppress(TimeoutError, Declined):
-            kernel = self._sessions.live_kernel(context) or self._sessions.spare_kernel(context)
+            kernel = self._sessions.live_kernel(context) or self._sessions.spare.get(context)
             async with asyncio.timeout(_COMPLETION_SECONDS):
                 await kernel.wait_until_ready()
                 return await kernel.complete(request.code, request.cursor)

@@ -1,11 +1,13 @@
 """Runs each run once, and keeps its output until the worker says that it is stored."""
 
 import asyncio
+import contextlib
 import json
 import traceback
 
 from labrun_lab.agent.diagnosis import clues
 from labrun_lab.agent.paths import environment_for, notice, working_folder
+from labrun_lab.agent.preload import Unsuited
 from labrun_lab.agent.processes import own_time, start_piped
 from labrun_lab.agent.run import Run
 from labrun_lab.agent.sessions import Sessions
@@ -126,8 +128,10 @@ class RunRegistry:
 
     async def _execute(self, run: Run) -> None:
         if run.kind == "cell":
-            await self._sessions.kernel(run.context).run(run)
-            return
+            while True:
+                with contextlib.suppress(Unsuited):  # The next kernel is a fresh one.
+                    await self._sessions.kernel(run.context).run(run)
+                    return
         await self._sessions.terminal(run.context).run(run)
         if run.check and run.result.exit_code == 0:
             await race(_check_command(run, run.check), run.stop_wanted.wait())

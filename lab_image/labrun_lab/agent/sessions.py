@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from labrun_lab.agent.kernel import Kernel
 from labrun_lab.agent.kernelspecs import spec_for
+from labrun_lab.agent.spare import SpareKernel
 from labrun_lab.agent.terminal.terminal import Terminal
 from labrun_lab.agent.usage import memory_of
 from labrun_lab.agent.widgets.models import Models
@@ -28,8 +29,8 @@ class Sessions:
     def __init__(self) -> None:
         self._terminals: dict[str, Terminal] = {}
         self._kernels: dict[KernelKey, Kernel] = {}
-        self._spare: Kernel | None = None
         self.widgets = Models()
+        self.spare = SpareKernel(self.widgets)
         self.dropped: list[str] = []
         """The lessons whose kernels had to make room, until they have new ones."""
 
@@ -49,6 +50,8 @@ class Sessions:
         for (lesson, _), kernel in self._kernels.items():
             if kernel.process.alive:
                 memory[lesson] += memory_of(kernel.process.pid)
+        if self.spare.lesson:
+            memory[self.spare.lesson] += self.spare.memory
         return dict(memory)
 
     def terminal(self, context: LessonContext) -> Terminal:
@@ -74,22 +77,12 @@ class Sessions:
         if len(self._kernels) >= MAX_KERNELS:
             self._drop(_longest_unused(self._kernels, "too_many_kernels"))
         self.dropped = [lesson for lesson in self.dropped if lesson != context.lesson]
-        self._kernels[_key(context)] = kernel = self.spare_kernel(context)
-        self._spare = None
+        self._kernels[_key(context)] = kernel = self.spare.take(context)
         return kernel
-
-    def spare_kernel(self, context: LessonContext) -> Kernel:
-        """Gives the one warm kernel, which the first cell that it fits then takes."""
-        if self._spare and self._spare.process.alive and self._spare.fits(context):
-            return self._spare
-        if self._spare:
-            self._spare.close()
-        self._spare = Kernel(context, self.widgets)
-        return self._spare
 
     def warm(self, context: LessonContext) -> None:
         with contextlib.suppress(Declined):  # The first cell will say why.
-            self.spare_kernel(context)
+            self.spare.get(context)
 
     def end_kernel(self, context: LessonContext) -> None:
         """Ends the lesson's kernels, in all languages."""
@@ -97,6 +90,8 @@ class Sessions:
             self._kernels.pop(key).close(on_request=True)
 
     async def end_idle_kernels(self, but: str) -> None:
+        if self.spare.lesson not in (None, but):
+            self.spare.discard()
         for key, kernel in list(self._kernels.items()):
             if key[0] != but and kernel.disposable and self._kernels.get(key) is kernel:
                 self._drop(key)

@@ -29,6 +29,10 @@ def memory() -> int:
     return _counter("memory.stat", "anon") if _V2 else _counter("memory/memory.stat", "total_rss")
 
 
+def memory_limit() -> int:
+    return _counter("memory.max" if _V2 else "memory/memory.limit_in_bytes", "")
+
+
 def memory_of(pid: int) -> int:
     try:
         _, resident, shared, *_ = Path(f"/proc/{pid}/statm").read_text().split()

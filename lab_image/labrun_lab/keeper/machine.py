@@ -23,6 +23,7 @@ async def measure(_: Channel, request: MeasureMachine) -> Machine:
     pages_with_cpus = sum(_numbers("/proc/zoneinfo", "count"))
     disk = shutil.disk_usage(HOMES)
     return Machine(
+        cores=len(os.sched_getaffinity(0)),
         memory_free=available_kb * 1024 + pages_with_cpus * mmap.PAGESIZE,
         disk_total=disk.total,
         disk_free=disk.free,

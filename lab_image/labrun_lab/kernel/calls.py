@@ -11,6 +11,9 @@ import sys
 from ipykernel.zmqshell import ZMQInteractiveShell
 
 from labrun_lab.kernel import checks
+from labrun_lab.kernel.preloading import Preloader
+
+_preloader: Preloader | None = None
 
 
 def enter_lesson(folder: str, variables: dict[str, str]) -> str:
@@ -19,6 +22,21 @@ def enter_lesson(folder: str, variables: dict[str, str]) -> str:
     os.environ.update(variables, PWD=folder, LABRUN_WORKDIR=folder)
     _use_own_packages()
     return json.dumps(None)
+
+
+def preload(statement: str) -> str:
+    """Runs an import, and binds none of its names."""
+    global _preloader
+    shell = ZMQInteractiveShell.instance()
+    if _preloader is None:
+        _preloader = Preloader()
+        shell.events.trigger("pre_run_cell", None)  # So that what C code prints is seen too.
+    namespace = {"__name__": "__main__", "get_ipython": shell.get_ipython}
+    return json.dumps(_preloader.load(statement, namespace))
+
+
+def preload_is_current() -> str:
+    return json.dumps(_preloader is None or _preloader.is_current())
 
 
 def check(source: str, seconds: float) -> str:

@@ -49,8 +49,9 @@ class ImportHome(Request[Done], op="import"):
 
 
 class Machine(Message):
-    """A host's free memory and its disk, in bytes, and its limit of inotify instances."""
+    """A host's cores, its free memory and disk in bytes, and its limit of inotify instances."""
 
+    cores: int
     memory_free: int
     disk_total: int
     disk_free: int

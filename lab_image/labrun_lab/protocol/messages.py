@@ -186,6 +186,16 @@ class WarmKernel(LessonRequest[Done], op="warm"):
     """Starts a kernel that waits for the first cell."""
 
 
+class Preload(LessonRequest[Done], op="preload"):
+    """Has the waiting kernel import ahead of the first cell.
+
+    It replies once it could begin, begins at the next message, and replies again when it is done.
+    With nothing to import, it ends without a reply.
+    """
+
+    imports: list[str]
+
+
 class EndKernel(LessonRequest[Done], op="end_kernel"):
     """Ends the lesson's kernel, and with it its variables."""
 

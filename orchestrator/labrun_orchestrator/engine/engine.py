@@ -88,6 +88,10 @@ class Engine:
             return False
 
     @translated()
+    def set_cpu_shares(self, name: str, shares: int) -> None:
+        self.api.update_container(name, cpu_shares=shares)
+
+    @translated()
     def pause(self, name: str) -> bool:
         """Pauses a container, or gives False where it is not running."""
         try:

@@ -29,11 +29,13 @@ _CONFINED = {
 
 
 class Priority(IntEnum):
-    """A lab's share of the CPU. The platform has that of an urgent one, so pages stay quick."""
+    """A container's share of a busy CPU. compose.yaml has the platform's too."""
 
     LAST = 2
-    USUAL = 32
+    LONG_AT_WORK = 8
+    USUAL = 128
     URGENT = 1024
+    PLATFORM = 4096
 
 
 def lab(
@@ -67,7 +69,6 @@ def lab(
             "MemorySwap": limits.memory_mb * MB,
             "CpuPeriod": 100_000,
             "CpuQuota": int(limits.cpus * 100_000),
-            "CpuShares": int(Priority.USUAL),
             "PidsLimit": limits.processes,
             "OomScoreAdj": 500,
             "Ulimits": [
@@ -197,6 +198,7 @@ def redis(password: str, port: int) -> dict[str, Any]:
         "HostConfig": {
             "PortBindings": {"6379/tcp": [{"HostIp": "127.0.0.1", "HostPort": str(port)}]},
             "RestartPolicy": {"Name": "always"},
+            "CpuShares": int(Priority.PLATFORM),
         },
     }
 

@@ -91,17 +91,15 @@ class Labs:
         return LabStatus(lab.state, reason, place, lab.id, lab.launch_id, address, kept_until)
 
     def start(self, account_id: str, *, warm_for: str | None = None) -> None:
-        """Asks for the lab. With `warm_for`, it gets that course's files and kernel ready."""
+        """Asks for the lab. With `warm_for`, it gets that lesson's files and kernel ready."""
         with self._database.write() as session:
-            lab, changed = self.want_running(session, account_id, take_spare=not warm_for)
-            if warm_for and lab.state in (LabState.QUEUED, LabState.STOPPING):
-                lab.warm_for = warm_for
-        if changed:
+            lab, changed = self.want_running(session, account_id)
+            if warm_for:
+                session.execute(update(Lab).filter_by(id=lab.id).values(warm_for=warm_for))
+        if changed or warm_for:
             self.announce(account_id, lab.host_id)
 
-    def want_running(
-        self, session: Session, account_id: str, *, take_spare: bool = True
-    ) -> tuple[Lab, bool]:
+    def want_running(self, session: Session, account_id: str) -> tuple[Lab, bool]:
         """Asks for the lab, which counts as activity. Gives it, and whether its state changed."""
         now = time.time()
         asked = {"account": account_id, "now": now, "heard": now - hosts.SILENT_FOR}
@@ -109,7 +107,7 @@ class Labs:
             return Lab(**running._mapping), False
         lab = _lock(session, account_id)
         before = lab and (lab.state, lab.start_again)
-        lab = lab or self._first_lab(session, account_id, take_spare)
+        lab = lab or self._first_lab(session, account_id)
         host = session.get(Host, lab.host_id) if lab.host_id else None
         if host and not hosts.is_alive(host):
             raise Unavailable("host_down", REASONS["host_down"])
@@ -213,7 +211,7 @@ class Labs:
         transitions.request_stop(session, lab, None, start_again=wanted)
         return aside
 
-    def _first_lab(self, session: Session, account_id: str, take_spare: bool) -> Lab:
+    def _first_lab(self, session: Session, account_id: str) -> Lab:
         # There is no lab row to lock yet, so two tabs take turns on the account's.
         account = session.get(Account, account_id, with_for_update={"key_share": True})
         if account is None:
@@ -225,7 +223,7 @@ class Labs:
             select(Lab).filter_by(account_id=None, host_id=host_id, state=LabState.RUNNING).limit(1)
         )
         spare = spare.order_by(Lab.started_at).with_for_update(skip_locked=True)
-        if take_spare and not account.limits and (lab := session.scalar(spare)):
+        if not account.limits and (lab := session.scalar(spare)):
             lab.account_id, lab.started_at = account_id, time.time()
             return lab
         return transitions.create_lab(session, host_id, account_id)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from labrun_lab.protocol.imports import opening_imports
 from pydantic import BaseModel, Field
 
 from labrun_orchestrator.lessons.network import Network
@@ -164,6 +165,13 @@ class Lesson(BaseModel):
     @functools.cached_property
     def cell_language(self) -> str:
         return main_language(self.blocks)
+
+    @functools.cached_property
+    def opening_imports(self) -> list[str]:
+        """Those with which its first Python cell begins."""
+        cells = (it for it in self.blocks if it.kind == "cell" and it.language == "python")
+        first = next(cells, None) if self.cell_language == "python" else None
+        return opening_imports(first.source) if first else []
 
     @functools.cached_property
     def assets(self) -> set[str]:

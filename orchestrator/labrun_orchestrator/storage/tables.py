@@ -243,7 +243,7 @@ class Lab(Table):
     state: Mapped[LabState] = mapped_column(default=LabState.STOPPED)
     reason: Mapped[str | None]  # Why it has stopped, or why it is still queued.
     start_again: Mapped[Flag]
-    warm_for: Mapped[str | None]
+    warm_for: Mapped[str | None]  # The lesson that it has yet to be made ready for.
     launch_id: Mapped[str | None]
     queued_at: Mapped[Now]
     started_at: Mapped[float | None]
@@ -466,6 +466,7 @@ class Classroom(Table):
     code: Mapped[str] = mapped_column(unique=True)
     time_zone: Mapped[str | None]  # None for the installation's.
     warm_at: Mapped[float | None]
+    warm_lesson: Mapped[str | None]
     announcement: Mapped[str | None]
     announced_at: Mapped[float | None]
     archived_at: Mapped[float | None]

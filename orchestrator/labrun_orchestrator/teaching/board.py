@@ -100,7 +100,7 @@ class Boards:
     _classes: Classes
     _members: Members
 
-    def lesson_of(self, classroom: Classroom, lesson_id: str) -> StoredLesson:
+    def lesson_of(self, classroom: Classroom, lesson_id: str | None) -> StoredLesson:
         """A lesson of the class's course: by default where it last worked, or else the first."""
         course = self._classes.course_of(classroom)
         if lesson_id:

@@ -73,6 +73,7 @@ class WarmUp(BaseModel):
     """When to have a class's labs ready."""
 
     at: float | None = Field(None, ge=0, lt=2**33, description="When the lesson begins; else now")
+    lesson: Name | None = Field(None, description="By default, the one that the class is at")
 
 
 @router.get("")
@@ -150,11 +151,11 @@ def remove_staff(
 @router.post("/{class_id}/warm", status_code=204)
 def warm(classroom: StaffedClass, wanted: WarmUp, warming: Inject[Warming]) -> None:
     if wanted.at is None:
-        warming.warm(classroom)
+        warming.warm(classroom, wanted.lesson)
     else:
-        warming.plan(classroom, wanted.at)
+        warming.plan(classroom, wanted.at, wanted.lesson)
 
 
 @router.delete("/{class_id}/warm", status_code=204)
 def cancel_warming(classroom: StaffedClass, warming: Inject[Warming]) -> None:
-    warming.plan(classroom, None)
+    warming.cancel(classroom)

@@ -42,6 +42,12 @@ class Cursor(InLesson):
     block: Name | None = Field(None, description="Whose language the code is in")
 
 
+class WantedLesson(BaseModel):
+    """The lesson to get ready for."""
+
+    lesson: Name | None = None
+
+
 class KeptHome(Row):
     """A home that a reset has set aside."""
 
@@ -70,8 +76,16 @@ def get_lab(view: ViewLab) -> LabView:
 
 
 @router.post("/start")
-def start(account: Learner, labs: Inject[Labs], view: ViewLab) -> LabView:
-    labs.start(account.id)
+def start(
+    account: Learner,
+    labs: Inject[Labs],
+    catalogue: Inject[Catalogue],
+    view: ViewLab,
+    wanted: WantedLesson | None = None,
+) -> LabView:
+    """With a lesson, it also prepares the lab as opening that lesson does."""
+    lesson = catalogue.lesson(wanted.lesson, account) if wanted and wanted.lesson else None
+    labs.start(account.id, warm_for=lesson.id if lesson else None)
     return view()
 
 

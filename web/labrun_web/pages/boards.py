@@ -83,6 +83,7 @@ def board(
         groups=stuck.groups,
         names={person.id: person.label for person in people},
         ready=warming.ready_labs(classroom),
+        minutes_ahead=warming.minutes_ahead(classroom),
         link=f"{settings.url}/join?code={classroom.code}",
     )
 

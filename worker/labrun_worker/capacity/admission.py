@@ -19,6 +19,7 @@ from labrun_worker.capacity.reservations import (
 )
 
 _PEAK_SECONDS = 60
+_PLENTY = 1024 * MB
 
 
 class Admission:
@@ -67,6 +68,15 @@ class Admission:
         self.waiting.append(request)
         self._grant()
         return request
+
+    def grant_if_plenty(self, reservation: Reservation, profile: MemoryProfile) -> bool:
+        """Sets a lesson's memory aside before any run asks, where that holds nobody up."""
+        request = AdmissionRequest(reservation, profile, BEHIND_LEARNERS)
+        if self.waiting or (request.enlarges and self.free - request.cost < _PLENTY):
+            return False
+        reservation.grant(request)
+        self.finish(request)
+        return True
 
     def finish(self, request: AdmissionRequest) -> None:
         for requests in (self.waiting, request.reservation.running):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from attrs import Factory, define
 from labrun_lab.protocol.errors import ChannelClosed
-from labrun_lab.protocol.messages import Deliver, Delivered, LessonContext, OfferKernel, WarmKernel
+from labrun_lab.protocol.messages import Deliver, Delivered, LessonContext, OfferKernel
 from labrun_orchestrator.courses.catalogue import Catalogue, StoredCourse
 from labrun_orchestrator.errors import Refusal
 from labrun_orchestrator.learning.notebooks import kernel_for
@@ -64,7 +64,7 @@ class Preparer:
                 self._course = course
             elif not self.has(course) or time.monotonic() > self._trusted_until:
                 try:
-                    course = await retry_in_thread(self._readable, course.name)
+                    course = await retry_in_thread(self.readable, course.name)
                     self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
                 except Refusal:
                     return course
@@ -104,21 +104,11 @@ class Preparer:
         if offers := [self._background.start(offer(course)) for course in new]:
             await asyncio.wait(offers, timeout=_OFFER_SECONDS)  # Some may still be building.
 
-    async def warm(self, course_name: str | None) -> None:
-        """Has a kernel wait for the first cell: of a course's lessons, or of any plain one."""
-        context = LessonContext()
-        with contextlib.suppress(Refusal):
-            if course_name:
-                course = await retry_in_thread(self._readable, course_name)
-                first = course.lesson(next(iter(course.lessons), ""))
-                context = await self.prepare(course, first.context("en"))
-        await self._link.call(WarmKernel(context=context))
-
     def has(self, course: StoredCourse) -> bool:
         """Whether all of its files have been delivered."""
         return self._delivered.get(course.name) == (course.version.id, course.closed)
 
-    def _readable(self, name: str) -> StoredCourse:
+    def readable(self, name: str) -> StoredCourse:
         return self._catalogue.course(name, self._reader() if self._reader else None)
 
     def _all_readable(self) -> list[StoredCourse]:

@@ -8,7 +8,7 @@ from functools import partial
 
 import structlog
 from labrun_lab.protocol.errors import ChannelClosed, Code, Declined, LabError, ProtocolError
-from labrun_lab.protocol.messages import GetStatus, Status
+from labrun_lab.protocol.messages import GetStatus, Status, WarmKernel
 from labrun_lab.waiting import race, within
 from labrun_orchestrator import transitions
 from labrun_orchestrator.engine.engine import Engine
@@ -18,12 +18,15 @@ from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.states import LabState
 
 from labrun_worker.capacity.admission import Admission
+from labrun_worker.capacity.profiles import MemoryProfiles
 from labrun_worker.containers.hand_in_reader import HandInReader
 from labrun_worker.containers.lab_containers import LabContainers
 from labrun_worker.containers.link import Link
-from labrun_worker.containers.preparer import NewPreparer, Preparer
+from labrun_worker.containers.preparer import NewPreparer
 from labrun_worker.downloads.service import DownloadService
+from labrun_worker.labs.cpu_weight import CpuWeight
 from labrun_worker.labs.rows import LabRow, LabRows, LaunchPlan
+from labrun_worker.labs.warmer import Warmer
 from labrun_worker.retry import retry_in_thread
 from labrun_worker.runs.dispatcher import Dispatcher
 from labrun_worker.runs.executor import LabConnection
@@ -45,6 +48,7 @@ class Launch:
         containers: LabContainers,
         rows: LabRows,
         admission: Admission,
+        profiles: MemoryProfiles,
         dispatcher: Dispatcher,
         new_preparer: NewPreparer,
         downloads: DownloadService,
@@ -57,6 +61,8 @@ class Launch:
         self.container = engine.name("lab", self.id)
         self.reservation = admission.reserve(row.id)
         self.connection: LabConnection | None = None
+        self.warmer: Warmer | None = None
+        self.weight = CpuWeight(engine, self.container, Priority.USUAL if plan else None)
         self.starting = True
         self.ending = asyncio.Event()
         self.status = Status()
@@ -67,6 +73,7 @@ class Launch:
         self._containers = containers
         self._rows = rows
         self._admission = admission
+        self._new_warmer = partial(Warmer, rows, admission, profiles, dispatcher)
         self._dispatcher = dispatcher
         self._new_preparer = new_preparer
         self._downloads = downloads
@@ -78,16 +85,15 @@ class Launch:
         self._has_run = asyncio.Event()
         self._log = structlog.get_logger(lab_id=row.id)
 
-    async def run(self, on_started: Callable[[], None]) -> bool:
+    async def run(self, on_connected: Callable[[], None]) -> bool:
         """Runs the lab until its end has been recorded, and says whether it did start."""
         state, reason = LabState.FAILED, "start_failed"
         try:
             link = await (self._start(self._plan) if self._plan else self._attach_again())
             state, reason = LabState.STOPPED, "lab_lost"
             self.starting = False
-            on_started()
             while link:
-                await self._serve(link)
+                await self._serve(link, on_connected)
                 if fault := await link.lost():
                     raise fault
                 link = await self._attach_again()
@@ -124,6 +130,10 @@ class Launch:
     def touch(self) -> None:
         self.busy_at = time.time()
 
+    def note_input(self) -> None:
+        self.touch()
+        self.weight.restore()
+
     async def _pause_container(self) -> bool:
         try:  # Docker can fail to freeze a busy container, and succeed a moment later.
             return await retry_in_thread(self._engine.pause, self.container)
@@ -159,16 +169,24 @@ class Launch:
             on_failure.pop_all()
         return link
 
-    async def _serve(self, link: Link) -> None:
+    async def _serve(self, link: Link, on_connected: Callable[[], None]) -> None:
         preparer = self._new_preparer(link, partial(self._rows.account_of, self.lab_id))
         lab = LabConnection(
-            self.lab_id, self.id, link, preparer, self.reservation, self._on_run_end
+            self.lab_id,
+            self.id,
+            link,
+            preparer,
+            self.reservation,
+            self.weight.restore,
+            self._on_run_end,
         )
         async with self._dispatcher.connected(lab):
-            self.connection = lab
+            self.connection, self.warmer = lab, self._new_warmer(lab, self.weight)
+            on_connected()
             try:
                 await race(
-                    self._watch(link, preparer),
+                    self._watch(link),
+                    self.weight.keep_applying(),
                     self._downloads.serve(link, preparer.rules),
                     self._dispatcher.collect_late_output(lab),
                     link.lost(),
@@ -178,15 +196,15 @@ class Launch:
                     with contextlib.suppress(ChannelClosed):  # For the size of its home.
                         await within(_LAST_STATUS_SECONDS, self._poll_status(link))
             finally:
-                self.connection = None
+                self.connection = self.warmer = None
 
-    async def _watch(self, link: Link, preparer: Preparer) -> None:
+    async def _watch(self, link: Link) -> None:
         await retry_in_thread(self._dispatcher.dispatch, self.lab_id)
         await retry_in_thread(self._rows.announce, self.lab_id)
         pause = min(_STATUS_SECONDS, self._settings.idle_seconds / 4)
-        if (plan := self._plan) and (plan.spare or plan.warm_for):
+        if self._plan and self._plan.spare:
             with contextlib.suppress(ChannelClosed):
-                await within(_SILENT_SECONDS, preparer.warm(plan.warm_for))
+                await within(_SILENT_SECONDS, link.call(WarmKernel()))
         heard = time.monotonic()
         while time.monotonic() - heard < _SILENT_SECONDS:
             with contextlib.suppress(ChannelClosed):
@@ -201,8 +219,9 @@ class Launch:
     async def _poll_status(self, link: Link) -> None:
         before, self.status = self.status, await link.call(GetStatus())
         self._admission.report(self.reservation, self.status)
-        if self.status.working or self.status.cpu > _BUSY_CPU:
+        if is_busy := self.status.working or self.status.cpu > _BUSY_CPU:
             self.touch()
+        self.weight.report(is_busy=is_busy)
         if (dropped := self.status.dropped) != before.dropped:
             await retry_in_thread(self._rows.record_dropped, self.lab_id, dropped, before.dropped)
 

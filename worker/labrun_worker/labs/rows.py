@@ -12,7 +12,7 @@ from labrun_orchestrator.settings import Settings
 from labrun_orchestrator.states import HAS_CONTAINER, LabState
 from labrun_orchestrator.storage.database import Database
 from labrun_orchestrator.storage.tables import Account, Home, Lab, LabEvent
-from sqlalchemy import ColumnElement, Row, bindparam, case, delete, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, case, delete, func, select, update
 from sqlalchemy.orm import Session
 
 LabRow = Row[*tuple[Any, ...]]
@@ -27,7 +27,6 @@ class LaunchPlan:
     home_made: bool
     limits: Limits
     spare: bool
-    warm_for: str | None
 
 
 @frozen
@@ -43,7 +42,7 @@ class LabRows:
     def wanted(self) -> list[LabRow]:
         """Gives all that are not at rest, first come first."""
         columns = (Lab.id, Lab.account_id, Lab.state, Lab.launch_id, Lab.active_at, Lab.started_at)
-        query = select(*columns, Lab.home_id, Lab.reason).where(
+        query = select(*columns, Lab.home_id, Lab.reason, Lab.warm_for).where(
             Lab.host_id == self._host_id, Lab.state.in_((LabState.QUEUED, *HAS_CONTAINER))
         )
         return self._database.rows(query.order_by(Lab.queued_at))
@@ -65,6 +64,13 @@ class LabRows:
         with self._database.write() as session:
             transitions.request_start(transitions.create_lab(session, self._host_id, None))
 
+    def count_accounts_since(self, moment: float) -> int:
+        return self._database.scalar(select(func.count()).where(Account.created_at > moment)) or 0
+
+    def record_warm(self, lab_id: str, lesson_id: str) -> None:
+        asked = update(Lab).filter_by(id=lab_id, warm_for=lesson_id)
+        self._database.change(asked.values(warm_for=None))
+
     def record_queue_reason(self, reason: str | None) -> None:
         queued = update(Lab).filter_by(host_id=self._host_id, state=LabState.QUEUED)
         self._database.change(
@@ -78,8 +84,7 @@ class LabRows:
             launch_id, home = transitions.begin_launch(lab), session.get_one(Home, lab.home_id)
             account = session.get(Account, lab.account_id) if lab.account_id else None
             limits = Limits.of(self._settings, account)
-            plan = LaunchPlan(launch_id, home.id, home.made, limits, not account, lab.warm_for)
-            lab.warm_for = None
+            plan = LaunchPlan(launch_id, home.id, home.made, limits, not account)
         self._bus.wake(lab.account_id, "lab")
         return plan
 

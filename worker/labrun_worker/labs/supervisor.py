@@ -14,6 +14,7 @@ from labrun_worker.capacity.admission import Admission
 from labrun_worker.capacity.monitor import HostMonitor
 from labrun_worker.labs.launch import Launch
 from labrun_worker.labs.rows import LabRow, LabRows, LaunchPlan
+from labrun_worker.labs.spares import SparePool
 from labrun_worker.retry import OUTAGES, Background
 
 _ROOM_LEFT_BY_SPARES = 1
@@ -29,6 +30,7 @@ class Supervisor:
     _rows: LabRows
     _admission: Admission
     _monitor: HostMonitor
+    _pool: SparePool
     _new_launch: Callable[[LabRow, LaunchPlan | None], Launch]
     _is_guessing: Callable[[], bool]
     launches: dict[str, Launch] = Factory(dict)
@@ -86,6 +88,9 @@ class Supervisor:
             if launch := self.launches.get(request.reservation.lab_id):
                 launch.touch()  # Whoever waits for memory is not idle.
         running = [row for row in rows if row.state == LabState.RUNNING and row.id in self.launches]
+        for row in running:
+            if row.warm_for and (warmer := self.launches[row.id].warmer):
+                warmer.warm_up(row.warm_for)
         await self._stop_unused(running)
         self._queue_reason = await self._admit(queued)
         if any(row.reason != self._queue_reason for row in queued):
@@ -168,7 +173,7 @@ class Supervisor:
 
     async def _keep_spares(self, running: list[LabRow]) -> None:
         """Starts spares one at a time, and only while nobody waits: learners need the CPU more."""
-        wanted = 0 if self.draining else self._settings.spare_labs
+        wanted = 0 if self.draining else self._pool.wanted(self.spares, self._monitor.room)
         if self.spares > wanted:
             for row in [row for row in running if row.account_id is None][wanted:]:
                 await self._stop(row, "made_room")

@@ -55,6 +55,9 @@ class Dispatcher:
     def executor(self, lab_id: str, run_id: str) -> RunExecutor | None:
         return self._executors.get(lab_id, {}).get(run_id)
 
+    def has_runs(self, lab_id: str) -> bool:
+        return bool(self._executors.get(lab_id))
+
     @contextlib.asynccontextmanager
     async def connected(self, lab: LabConnection) -> AsyncIterator[None]:
         """Sends a lab its runs while the block lasts. Afterwards they wait for the next link."""

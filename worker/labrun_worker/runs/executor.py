@@ -51,6 +51,8 @@ class LabConnection:
     link: Link
     preparer: Preparer
     reservation: Reservation
+    on_asked: Callable[[], None]
+    """Called when a run begins, or is to stop."""
     on_run_end: Callable[[], None]
     since: float = field(default_factory=time.time)
 
@@ -139,6 +141,7 @@ class RunExecutor:
         if not is_resumed:
             context = lesson.context(run.language, run.block)
             request.context = await lab.preparer.prepare(course, context)
+            lab.on_asked()
         self._channel = await lab.link.open_channel(request)
         self._handed_over.set()
         await race(self._collect_events(self._channel, block), self._announce_if_slow())
@@ -216,6 +219,7 @@ class RunExecutor:
         deadline = (self.run.started_at or 0) + self._settings.run_seconds
         if not await within(max(0.01, deadline - time.time()), self.stop_wanted.wait()):
             self._out_of_time = True
+        self._lab.on_asked()
         if not await within(2, self._handed_over.wait()):
             if self._out_of_time:
                 self._ending = _interrupted("time_limit")
