@@ -133,14 +133,13 @@ async def get_run(
 
 @router.get("/runs/{run_id}/events", response_class=EventSourceResponse)
 async def events(
-    account: Learner,
     run: OwnRun,
     streams: Inject[RunStreams],
     viewer: CurrentViewer,
     last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
     """Events named as their `type`, then `end` with the run's status."""
-    stream = streams.stream(account.id, run.id, _server_sent, last_event_id)
+    stream = streams.stream(run, _server_sent, last_event_id)
     async with contextlib.aclosing(stream) as news:
         async for item in news:
             if isinstance(item, Run):

@@ -245,7 +245,7 @@ class _Page:
         with contextlib.suppress(NotFound):
             run = await run_in_threadpool(self._runs.summary, self._account.id, run_id)
             if run.lesson == self._lesson.id:
-                news = self._streams.stream(run.account_id, run_id, page_messages.events_message)
+                news = self._streams.stream(run, page_messages.events_message)
                 async with contextlib.aclosing(news):
                     async for item in news:
                         if not isinstance(item, Run):

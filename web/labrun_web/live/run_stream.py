@@ -62,13 +62,14 @@ class RunStreams:
         return await self._budget.spend(run.account_id, key, work, is_small=is_small)
 
     async def stream(
-        self, account_id: str, run_id: str, prepare: Prepare[T], after: int = 0
+        self, run: Run, prepare: Prepare[T], after: int = 0
     ) -> AsyncGenerator[Run | T, None]:
         """Gives the run whenever its status changes, and between those its events, to its end."""
         status = None
-        with self._wakeups.listen(account_id) as listener:
+        with self._wakeups.listen(run.account_id) as listener:
             while True:
-                run = await run_in_threadpool(self._runs.summary, account_id, run_id)
+                if run.status in UNFINISHED:
+                    run = await run_in_threadpool(self._runs.summary, run.account_id, run.id)
                 if run.status not in UNFINISHED:
                     yield await self.stored_events(run, prepare, after)
                     yield run
