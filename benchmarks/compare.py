@@ -1,7 +1,9 @@
 """labrun beside JupyterHub and the bare Docker SDK, in one run. Prints a Markdown table."""
 
 import argparse
+import contextlib
 import json
+import math
 import shlex
 import tempfile
 import threading
@@ -10,16 +12,26 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from labrun_orchestrator.settings import Settings
-from measuring import at_once, median, note, p95, repeated, rss_mb, timed
-from peers import BareDocker, Hub, jupyterhub, run_cell
+from labrun_orchestrator.storage.tables import Classroom
+from measuring import PeerFailed, at_once, median, note, p95, repeated, rss_mb, timed
+from peers import BareDocker, Hub, jupyterhub, may_fail, run_cell
 from report import Row, chart, table
-from support.learner import Learner
+from sqlalchemy import select
+from support.authoring import cell
+from support.learner import Learner, Page
 from support.places import eventually
 from support.servers import Server
 
 COMMAND = 'python3 -c "print(1)"'
-SPARES = Settings.model_fields["spare_labs"].default
+REAL_LESSON = "real/lesson"
+REAL_CELL = """\
+import pandas as pd
+import matplotlib.pyplot as plt
+from sklearn.linear_model import LinearRegression
+
+table = pd.DataFrame({"hours": [1, 2, 3], "marks": [2, 4, 6]})
+print(round(LinearRegression().fit(table[["hours"]], table["marks"]).coef_[0]))"""
+READING_SECONDS = 15
 
 
 class Labrun:
@@ -45,6 +57,21 @@ class Labrun:
     def cell(self, learner: Learner) -> None:
         assert self.run(learner, "cell", "print(1)") == "1\n"
 
+    def real_cell(self, learner: Learner) -> None:
+        asked = {"lesson": REAL_LESSON, "kind": "cell", "source": REAL_CELL}
+        run = learner.post("/api/runs?wait=600", json=asked, timeout=700).json()
+        assert run.get("text") == "2\n", run
+
+    def until_output(self, learner: Learner, page: Page) -> float:
+        """Times a cell as a page runs it, to its first output on the page's socket."""
+        page.messages.clear()
+        began = time.perf_counter()
+        run = learner.start("print(1)", "cell", self.lesson)
+        page.hears(lambda it: it["type"] == "events" and it["run"]["id"] == run and it["events"])
+        taken = time.perf_counter() - began
+        time.sleep(0.1)
+        return taken
+
     def command(self, learner: Learner) -> None:
         assert self.run(learner, "command", COMMAND) == "1\n"
 
@@ -54,23 +81,24 @@ class Labrun:
             learner.ok("POST", "/api/lab/stop")
         for learner in learners:
             learner.lab_becomes("stopped")
-        eventually(lambda: len(self.server.containers()) == SPARES, 300)
-        time.sleep(2.5)
+        before = None
+        while before != (before := {each.id for each in self.server.containers()}):
+            time.sleep(3)
 
 
 def starts(ours: Labrun, hub: Hub, samples: int) -> Iterator[Row]:
-    theirs, new, command, cell = [], [], [], []
+    theirs, new, command, returning = [], [], [], []
     for _ in range(samples):
         learner, user = ours.server.learner(), hub.new_user()
         ours.come_to_rest()
         theirs.append(timed(hub.start_and_run_a_cell, user))
-        hub.stop(user)
-        for times, work in ((new, ours.cell), (command, ours.command), (cell, ours.cell)):
+        timed(hub.stop, user)
+        for times, work in ((new, ours.cell), (command, ours.command), (returning, ours.cell)):
             times.append(timed(work, learner))
             ours.come_to_rest(learner)
-    yield Row("New learner, first cell", new, theirs, "JupyterHub", 1 / 20)
+    yield Row("New learner, `print(1)`", new, theirs, "JupyterHub", 1 / 20)
     yield Row("Returning learner, first command", command, theirs, "JupyterHub", 1 / 8)
-    yield Row("Returning learner, first cell", cell, theirs, "JupyterHub", 1 / 3)
+    yield Row("Returning learner, `print(1)`", returning, theirs, "JupyterHub", 1 / 3)
 
 
 def thirty(ours: Labrun, hub: Hub) -> Iterator[Row]:
@@ -83,7 +111,53 @@ def thirty(ours: Labrun, hub: Hub) -> Iterator[Row]:
     ours.come_to_rest(*learners)
     theirs = at_once(hub.start_and_run_a_cell, users)
     at_once(hub.stop, users)
-    yield Row("30 new learners at once, first cell", mine, theirs, "JupyterHub", 1 / 4)
+    yield Row("30 new learners at once, `print(1)`", mine, theirs, "JupyterHub", 1 / 20)
+
+
+def reading(ours: Labrun, hub: Hub, samples: int) -> Iterator[Row]:
+    def theirs(user: str) -> float:
+        with contextlib.suppress(PeerFailed), hub.ready_kernel(user) as kernel:
+            time.sleep(2)
+            return timed(run_cell, kernel, REAL_CELL)
+        return math.nan
+
+    mine, hubs = [], []
+    for _ in range(samples):
+        with (learner := ours.server.learner()).page(REAL_LESSON):
+            time.sleep(READING_SECONDS)
+            mine.append(timed(ours.real_cell, learner))
+        learner.stop_lab()
+        hubs.append(theirs(user := hub.new_user()))
+        timed(hub.stop, user)
+    title = f"A real first cell, after {READING_SECONDS} s of reading"
+    yield Row(title, mine, hubs, "ready JupyterHub", 1 / 10)
+
+
+def warmed_class(ours: Labrun, hub: Hub, size: int = 50) -> Iterator[Row]:
+    teacher, services = ours.server.admin(), ours.server.services()
+    made = teacher.ok("POST", "/api/classes", {"course": "real", "name": "Warm"})
+    learners = [ours.server.learner() for _ in range(size)]
+    for number, learner in enumerate(learners):
+        learner.ok("POST", "/api/classes/join", {"code": made["code"], "name": f"No. {number}"})
+    classroom = services.database.scalar(select(Classroom).filter_by(id=made["id"]))
+    ours.come_to_rest()
+    teacher.ok("POST", f"/api/classes/{made['id']}/warm", {"lesson": REAL_LESSON})
+    taken = timed(eventually, lambda: services.warming.ready_labs(classroom) == size, 900)
+    said = 60 * services.warming.minutes_ahead(classroom)
+    ours.come_to_rest()
+    mine = at_once(ours.real_cell, learners)
+    ours.come_to_rest(*learners)
+    yield Row(f"Warming up a class of {size}", [taken], [said], "the board's estimate", 1)
+
+    users, kernels = [hub.new_user() for _ in range(size)], []
+    at_once(lambda user: kernels.append(hub.ready_kernel(user)), users)
+    time.sleep(5)
+    theirs = at_once(lambda kernel: run_cell(kernel, REAL_CELL), kernels) if kernels else []
+    for kernel in kernels:
+        kernel.close()
+    at_once(hub.stop, users)
+    theirs += [math.nan] * (size - len(kernels))
+    yield Row("That class runs the real cell at once", mine, theirs, "ready JupyterHub", 1 / 10)
 
 
 def warm(ours: Labrun, hub: Hub, bare: BareDocker) -> Iterator[Row]:
@@ -98,17 +172,22 @@ def warm(ours: Labrun, hub: Hub, bare: BareDocker) -> Iterator[Row]:
     hub.start(user)
     with hub.kernel(user) as kernel:
         mine = repeated(100, lambda: ours.cell(learner))
-        yield Row("Warm cell", mine, repeated(100, lambda: run_cell(kernel)), "JupyterHub", 3)
+        theirs = repeated(100, lambda: run_cell(kernel))
+        yield Row("Warm cell, to its stored result", mine, theirs, "JupyterHub", 3)
         with_kernel, hubs = rss_mb(ours.server.container_of(learner)), [rss_mb(hub.container(user))]
 
     with learner.page(ours.lesson) as page, hub.terminal(user) as terminal:
-        while "$" not in terminal.recv(60):
-            pass
+        mine = [ours.until_output(learner, page) for _ in range(105)][5:]
+        yield Row("Warm cell, to its first output on the page", mine, theirs, "JupyterHub", 2)
+        with may_fail():
+            while "$" not in terminal.recv(60):
+                pass
 
         def type_ours() -> None:
             page.type("Q")
             page.shows("Q")
 
+        @may_fail()
         def type_theirs() -> None:
             terminal.send(json.dumps(["stdin", "Q"]))
             while "Q" not in terminal.recv(60):
@@ -178,35 +257,43 @@ def main() -> None:
         type=lambda path: Path(path).resolve(),
         help="its first lesson with commands is used",
     )
-    parser.add_argument("--only", nargs="+", default=["starts", "thirty", "warm", "burst"])
+    parser.add_argument("--only", nargs="+", help="the parts to run")
     parser.add_argument("--samples", type=int, default=10, help="of each kind of start")
     parser.add_argument("--learners", type=int, default=200)
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     wishes = parser.parse_args()
-    rows = []
+    rows, cut_short = [], []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "courses").mkdir()
         (folder / "courses" / wishes.course.name).symlink_to(wishes.course)
-        with (
-            Server(folder, courses=folder / "courses", spare_labs=SPARES) as server,
-            jupyterhub(folder) as hub,
-        ):
+        (lesson := folder / "courses" / f"{REAL_LESSON}.md").parent.mkdir()
+        lesson.write_text(f"# A real first cell\n\n{cell(REAL_CELL)}")
+        server = Server(folder, courses=folder / "courses")
+        del server.settings["spare_labs"]
+        server.settings["public_url"] = server.url  # A server keeps more spares than a laptop.
+        with server, jupyterhub(folder) as hub:
             ours = Labrun(server)
             bare = BareDocker((wishes.course.parent / ours.lesson).parent)
             parts = {
+                "reading": reading(ours, hub, wishes.samples),
+                "class": warmed_class(ours, hub),
                 "starts": starts(ours, hub, wishes.samples),
                 "thirty": thirty(ours, hub),
                 "warm": warm(ours, hub, bare),
                 "burst": burst(ours, bare, wishes.learners),
             }
             try:
-                for row in (row for name in wishes.only for row in parts[name]):
-                    rows.append(row)
-                    note(row.line())
+                for name in wishes.only or parts:
+                    try:
+                        for row in parts[name]:
+                            rows.append(row)
+                            note(row.line())
+                    except PeerFailed as failure:
+                        cut_short.append(f"The part `{name}` was cut short by a peer: {failure}")
             finally:
                 bare.remove_all()
-    print(f"JupyterHub {hub.version}\n\n{table(rows)}")
+    print(f"JupyterHub {hub.version}", table(rows), *cut_short, sep="\n\n")
     if wishes.chart:
         wishes.chart.write_text(chart(rows))
 

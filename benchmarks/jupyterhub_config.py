@@ -42,3 +42,4 @@ c.DockerSpawner.prefix = os.environ["HUB_PREFIX"]
 c.DockerSpawner.network_name = "host"
 c.DockerSpawner.use_internal_ip = True
 c.DockerSpawner.remove = True
+c.Spawner.environment = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

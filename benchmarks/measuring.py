@@ -1,5 +1,6 @@
 """Timing, and the figures made of it."""
 
+import math
 import statistics
 import sys
 import time
@@ -11,9 +12,21 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+class PeerFailed(Exception):
+    """What labrun is compared with has failed. That is counted, and the benchmark goes on."""
+
+
 def timed(work: Callable[..., object], *arguments: object) -> float:
-    began = time.perf_counter()
-    work(*arguments)
+    return _since(time.perf_counter(), work, *arguments)
+
+
+def _since(began: float, work: Callable[..., object], *arguments: object) -> float:
+    """Gives NaN for a peer's failure."""
+    try:
+        work(*arguments)
+    except PeerFailed as failure:
+        note(f"A peer failed: {failure}")
+        return math.nan
     return time.perf_counter() - began
 
 
@@ -33,13 +46,8 @@ def at_once(work: Callable[[T], object], each: Iterable[T]) -> list[float]:
     """The seconds from the common start until each one is done."""
     items = list(each)
     began = time.perf_counter()
-
-    def until_done(item: T) -> float:
-        work(item)
-        return time.perf_counter() - began
-
     with ThreadPoolExecutor(len(items)) as pool:
-        return list(pool.map(until_done, items))
+        return list(pool.map(lambda item: _since(began, work, item), items))
 
 
 median = statistics.median

@@ -34,6 +34,11 @@ import os
 for _ in range(10**9):
     widget.send({}, [os.urandom(20_000)])
 """
+COMPUTING = "sum(number * number for number in range(20_000_000))"
+FLOODS = {
+    "output": "while true; do seq 1000000; done",
+    "the disk": "while :; do dd if=/dev/zero of=flood bs=1M count=200 conv=fsync; done 2>/dev/null",
+}
 IMAGES = """
 import os, time
 from IPython.display import Image, display
@@ -71,11 +76,51 @@ def redrawing(server: Server) -> Iterator[Row]:
             yield _times(title, figure(quiet), figure(busy))
 
 
+def endless_loops(server: Server) -> Iterator[Row]:
+    learner, others = server.learner(), [server.learner() for _ in range(15)]
+    quiet = repeated(5, lambda: learner.cell(COMPUTING))
+    runs = {each: each.start("while True: pass", "cell") for each in others}
+    time.sleep(60)
+    busy = []
+    for _ in range(5):
+        busy.append(timed(learner.cell, COMPUTING))
+        time.sleep(10)
+    assert {each.look(run)["status"] for each, run in runs.items()} == {"running"}
+    at_once(Learner.stop_lab, [learner, *others])
+    title = "A computation, median: quiet; beside 15 loops that have run for a minute"
+    yield _times(title, median(quiet), median(busy))
+
+
+def floods(server: Server) -> Iterator[Row]:
+    reader, flooders = server.learner(), [server.learner() for _ in range(15)]
+    block = reader.blocks()[0]["id"]
+    tasks = {
+        "lesson page": lambda: reader.get(f"/lessons/{FIRST}").raise_for_status(),
+        "autosave": lambda: reader.save(block, "edit", os.urandom(200).hex()),
+    }
+    quiet = {name: repeated(100, task) for name, task in tasks.items()}
+    for what, command in FLOODS.items():
+        at_once(lambda each: each.sh("true"), flooders)
+        watching = multiprocessing.get_context("fork").Process(target=_watch, args=[flooders])
+        watching.start()
+        runs = {each: each.start(command) for each in flooders}
+        time.sleep(25)
+        busy = {name: repeated(100, task) for name, task in tasks.items()}
+        assert {each.look(run)["status"] for each, run in runs.items()} == {"running"}
+        watching.terminate()
+        at_once(Learner.stop_lab, flooders)
+        for task in tasks:
+            for name, figure in (("median", median), ("95th percentile", p95)):
+                title = f"Another's {task}, {name}: quiet; beside 15 labs that flood {what}"
+                yield _times(title, figure(quiet[task]), figure(busy[task]))
+
+
 def _watch(tabs: list[Learner]) -> None:
     def read(learner: Learner) -> None:
         with learner.socket() as socket:
-            for _ in socket:
-                pass
+            for message in socket:
+                if isinstance(message, bytes):  # Or the terminal would send no more.
+                    socket.send(json.dumps({"type": "drawn", "bytes": len(message)}))
 
     at_once(read, tabs)
 
@@ -187,7 +232,7 @@ def _memory(title: str, server: Server, process: str, work: Callable[[], object]
 
 
 def main() -> None:
-    every = (waiting, course_files, failed_blocks, redrawing, widgets)
+    every = (waiting, course_files, failed_blocks, redrawing, widgets, endless_loops, floods)
     parts = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")

@@ -14,11 +14,20 @@ from typing import Any
 import docker
 import httpx
 from labrun_orchestrator.engine.image import own_tag
+from measuring import PeerFailed
 from support.places import eventually, free_port
 from websockets.sync.client import ClientConnection, connect
 
 HERE = Path(__file__).parent
 PEER = HERE / ".peer"
+
+
+@contextlib.contextmanager
+def may_fail() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise PeerFailed(repr(error)) from error
 
 
 class Hub:
@@ -30,27 +39,39 @@ class Hub:
         limits = httpx.Limits(max_connections=None)
         self.api = httpx.Client(base_url=url, headers=self._headers, timeout=600, limits=limits)
 
+    @may_fail()
     def new_user(self) -> str:
         self.api.post(f"/hub/api/users/{(name := secrets.token_hex(6))}").raise_for_status()
         return name
 
+    @may_fail()
     def start_and_run_a_cell(self, user: str) -> None:
         self.start(user)
         with self.kernel(user) as kernel:
             run_cell(kernel)
 
+    @may_fail()
     def start(self, user: str) -> None:
         self.api.post(f"/hub/api/users/{user}/server").raise_for_status()
         assert '"ready": true' in self.api.get(f"/hub/api/users/{user}/server/progress").text
 
+    def ready_kernel(self, user: str) -> ClientConnection:
+        """Starts a server and a kernel, and has that run a first trivial cell."""
+        self.start(user)
+        run_cell(kernel := self.kernel(user))
+        return kernel
+
+    @may_fail()
     def stop(self, user: str) -> None:
         self.api.delete(f"/hub/api/users/{user}/server")
         eventually(lambda: not self.api.get(f"/hub/api/users/{user}").json()["servers"])
 
+    @may_fail()
     def kernel(self, user: str) -> ClientConnection:
         kernel = self.api.post(f"/user/{user}/api/kernels").raise_for_status().json()["id"]
         return self._socket(f"/user/{user}/api/kernels/{kernel}/channels")
 
+    @may_fail()
     def terminal(self, user: str) -> ClientConnection:
         name = self.api.post(f"/user/{user}/api/terminals").raise_for_status().json()["name"]
         return self._socket(f"/user/{user}/terminals/websocket/{name}")
@@ -60,17 +81,23 @@ class Hub:
 
     def _socket(self, path: str) -> ClientConnection:
         address = self._url.replace("http", "ws") + path
-        return connect(address, additional_headers=self._headers, open_timeout=600, proxy=None)
+        return connect(
+            address,
+            additional_headers=self._headers,
+            open_timeout=600,
+            proxy=None,
+        )
 
 
-def run_cell(kernel: ClientConnection) -> None:
+@may_fail()
+def run_cell(kernel: ClientConnection, source: str = "print(1)") -> None:
     """Returns at the cell's first output."""
     header = {"msg_id": uuid.uuid4().hex, "msg_type": "execute_request", "version": "5.3"}
-    content = {"code": "print(1)", "silent": False}
+    content = {"code": source, "silent": False}
     message = {"header": header, "parent_header": {}, "metadata": {}, "content": content}
     kernel.send(json.dumps(message | {"channel": "shell"}))
-    while json.loads(kernel.recv(600))["msg_type"] != "stream":
-        pass
+    while (reply := json.loads(kernel.recv(600)))["content"].get("name") != "stdout":
+        assert reply["msg_type"] != "error", reply
 
 
 @contextlib.contextmanager
@@ -79,6 +106,7 @@ def jupyterhub(folder: Path) -> Iterator[Hub]:
     version = subprocess.check_output([program, "--version"], text=True).strip()
     recipe = f"FROM {own_tag()}\nRUN pip install --no-cache-dir jupyterhub=={version}\n"
     recipe += "USER learner\nWORKDIR /home/learner\nENV SHELL=/bin/bash\n"
+    recipe += "RUN python3 -c 'import matplotlib.pyplot'\n"  # A lab has its list of fonts too.
     network = os.environ.get("LABRUN_BUILD_NETWORK")
     image, _ = engine.images.build(
         fileobj=io.BytesIO(recipe.encode()),

@@ -18,11 +18,20 @@ class Row:
 
     @property
     def ratio(self) -> float:
-        return median(self.ours) / median(self.theirs)
+        """NaN if the peer failed every time."""
+        return median(self.ours) / median(self._succeeded or [math.nan])
+
+    @property
+    def _succeeded(self) -> list[float]:
+        return [each for each in self.theirs if not math.isnan(each)]
 
     def line(self) -> str:
         verdict = "met" if self.ratio <= self.target else "**missed**"
-        theirs = f"{self._figures(self.theirs)}, {self.peer}"
+        if not self._succeeded:
+            return f"| {self.work} | {self._figures(self.ours)} | {self.peer} failed | | | |"
+        theirs = f"{self._figures(self._succeeded)}, {self.peer}"
+        if failures := len(self.theirs) - len(self._succeeded):
+            theirs += f", which failed {failures} of {len(self.theirs)} times"
         cells = (
             self.work,
             self._figures(self.ours),
@@ -49,6 +58,7 @@ def chart(rows: list[Row]) -> str:
     def x(ratio: float) -> float:
         return round(680 + 110 * math.log10(ratio), 1)
 
+    rows = [row for row in rows if not math.isnan(row.ratio)]
     height, parts = 30 * len(rows) + 70, []
     for ratio in (0.01, 0.1, 1, 10):
         parts.append(f'<path d="M{x(ratio)} 40V{height - 28}" stroke="#d5d8dc"/>')
