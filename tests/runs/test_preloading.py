@@ -1,11 +1,14 @@
 """A kernel that has imported ahead gives what a fresh one gives."""
 
+import time
+
 import pytest
 from labrun_orchestrator.engine.specifications import Priority
 from labrun_orchestrator.storage.tables import Lab
 from sqlalchemy import select
 from support.authoring import Author, cell
 from support.places import eventually
+from support.teaching import Term
 
 OPENING = "import pandas as pd\nimport numpy as np\n"
 PROCESS = "import os; print(os.getpid())"
@@ -152,6 +155,33 @@ def test_a_lesson_that_cannot_be_read_starts_nothing(site, author, learner):
     author.publish(cell(OPENING), {"course.yaml": "visibility: classes"})
     assert learner.post("/api/lab/start", json={"lesson": author.lesson}).status_code == 404
     assert learner.lab()["state"] == "stopped"
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_a_planned_warm_up_begins_when_the_board_says_and_imports_for_an_open_lesson(
+    site, teacher, new_learner, is_open
+):
+    lessons = {"week1.md": f"# One\n\n{cell('1')}", "week3.md": f"# Three\n\n{cell(OPENING)}"}
+    term = Term(site, teacher, new_learner, lessons)
+    running, stopped = term.member("Ann"), term.member("Ben")
+    running.sh("true")
+    if not is_open:
+        term.open(term.week3, time.time() + 3600)
+    assert "about 2 min before" in teacher.get(term.page, follow_redirects=True).text
+
+    def plan(seconds_ahead):
+        wanted = {"at": time.time() + seconds_ahead, "lesson": term.week3}
+        teacher.ok("POST", f"{term.api}/warm", wanted)
+        site.services().warming.warm_those_due()
+
+    plan(150)
+    assert stopped.lab()["state"] == "stopped"
+    plan(119)
+    eventually(
+        lambda: "2 of 2 labs are ready" in teacher.get(term.page, follow_redirects=True).text
+    )
+    for learner in (running, stopped):
+        assert (len(kernels(site, learner)), len(kernels(site, learner, "pandas"))) == (1, is_open)
 
 
 def test_a_long_computation_yields_the_cpu_until_its_learner_asks_again(site, learner):

@@ -232,3 +232,17 @@ def test_a_throwaway_lab_waits_behind_learners_and_keeps_none_out():
     learner = host.admission.request(host.lab(), lesson)
     host.stop(first)
     assert granted([throwaway, learner]) == [False, True]
+
+
+def test_importing_ahead_gets_memory_only_while_there_is_plenty_and_nobody_waits():
+    host, lesson = Host(2500), profile("a", 500)
+    labs = [host.lab() for _ in range(4)]
+    assert [host.admission.grant_if_plenty(lab, lesson) for lab in labs] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert host.admission.free > 1024 * MB
+    assert not host.admission.request(labs[2], profile("large", 5000)).granted.is_set()
+    assert not host.admission.grant_if_plenty(labs[3], profile("small", 1))
