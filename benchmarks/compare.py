@@ -48,8 +48,8 @@ class Labrun:
         }
         self.lesson, self.commands = next((key, found) for key, found in commands.items() if found)
 
-    def run(self, learner: Learner, kind: str, source: str) -> str:
-        asked = {"lesson": self.lesson, "kind": kind, "source": source}
+    def run(self, learner: Learner, kind: str, source: str, lesson: str | None = None) -> str:
+        asked = {"lesson": lesson or self.lesson, "kind": kind, "source": source}
         run = learner.post("/api/runs?wait=600", json=asked, timeout=700).json()
         assert run.get("status") == "succeeded", run
         return str(run["text"])
@@ -58,9 +58,7 @@ class Labrun:
         assert self.run(learner, "cell", "print(1)") == "1\n"
 
     def real_cell(self, learner: Learner) -> None:
-        asked = {"lesson": REAL_LESSON, "kind": "cell", "source": REAL_CELL}
-        run = learner.post("/api/runs?wait=600", json=asked, timeout=700).json()
-        assert run.get("text") == "2\n", run
+        assert self.run(learner, "cell", REAL_CELL, REAL_LESSON) == "2\n"
 
     def until_output(self, learner: Learner, page: Page) -> float:
         """Times a cell as a page runs it, to its first output on the page's socket."""
@@ -133,14 +131,34 @@ def reading(ours: Labrun, hub: Hub, samples: int) -> Iterator[Row]:
     yield Row(title, mine, hubs, "ready JupyterHub", 1 / 10)
 
 
+def out_of_turn(ours: Labrun, hub: Hub, samples: int) -> Iterator[Row]:
+    """A learner who begins further down the lesson loses the preloaded kernel."""
+
+    def theirs() -> None:
+        with hub.kernel(user) as kernel:
+            run_cell(kernel)
+
+    hub.start(user := hub.new_user())
+    mine, hubs = [], []
+    for _ in range(samples):
+        with (learner := ours.server.learner()).page(REAL_LESSON):
+            time.sleep(READING_SECONDS / 2)
+            mine.append(timed(ours.run, learner, "cell", "print(1)", REAL_LESSON))
+        hubs.append(timed(theirs))
+        learner.stop_lab()
+    timed(hub.stop, user)
+    yield Row("Another cell first, `print(1)`", mine, hubs, "a new JupyterHub kernel", 1)
+
+
 def warmed_class(ours: Labrun, hub: Hub, size: int = 50) -> Iterator[Row]:
     teacher, services = ours.server.admin(), ours.server.services()
     made = teacher.ok("POST", "/api/classes", {"course": "real", "name": "Warm"})
     learners = [ours.server.learner() for _ in range(size)]
     for number, learner in enumerate(learners):
         learner.ok("POST", "/api/classes/join", {"code": made["code"], "name": f"No. {number}"})
+    at_once(ours.command, learners)  # Returning learners get no spares.
+    ours.come_to_rest(*learners)
     classroom = services.database.scalar(select(Classroom).filter_by(id=made["id"]))
-    ours.come_to_rest()
     teacher.ok("POST", f"/api/classes/{made['id']}/warm", {"lesson": REAL_LESSON})
     taken = timed(eventually, lambda: services.warming.ready_labs(classroom) == size, 900)
     said = 60 * services.warming.minutes_ahead(classroom)
@@ -277,6 +295,7 @@ def main() -> None:
             bare = BareDocker((wishes.course.parent / ours.lesson).parent)
             parts = {
                 "reading": reading(ours, hub, wishes.samples),
+                "out-of-turn": out_of_turn(ours, hub, wishes.samples // 2 or 1),
                 "class": warmed_class(ours, hub),
                 "starts": starts(ours, hub, wishes.samples),
                 "thirty": thirty(ours, hub),

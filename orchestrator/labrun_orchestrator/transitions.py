@@ -51,6 +51,7 @@ def request_start(lab: Lab) -> None:
 def request_stop(session: Session, lab: Lab, reason: str | None, *, start_again: bool) -> None:
     """Stops a lab for a person, with the runs that are queued in it."""
     interrupt_runs(session, lab.id, "lab_stopped", (RunStatus.QUEUED,))
+    lab.warm_for = None
     if lab.state in HAS_CONTAINER:
         _move(lab, LabState.STOPPING, reason)
         lab.start_again = start_again
@@ -62,6 +63,7 @@ def request_stop(session: Session, lab: Lab, reason: str | None, *, start_again:
 
 def evict(lab: Lab, reason: str) -> None:
     """Stops a running lab for the platform. A run that is queued in it starts it again."""
+    lab.warm_for = None
     _move(lab, LabState.STOPPING, reason)
 
 

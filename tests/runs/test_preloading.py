@@ -145,10 +145,18 @@ def test_a_waiting_kernel_gives_way_to_the_learners_own_programs(site, author, l
     author.publish(cell(OPENING))
     warm(site, learner, author)
     limit = site.container_of(learner).attrs["HostConfig"]["Memory"]
-    hold = f"import time; held = b'x' * {limit * 6 // 10}; time.sleep(100)"
-    run = learner.start(f'python3 -c "{hold}"', lesson=author.lesson)
-    eventually(lambda: not kernels(site, learner))
-    assert learner.stop(run)["status"] == "stopped"
+    # It fits only if the kernel goes while it grows.
+    grow = f"held = [b'x' * 2**20 for _ in range({limit // 2**20 - 70})]; print(len(held) > 0)"
+    assert learner.sh(f'python3 -c "{grow}"', lesson=author.lesson) == "True\n"
+    assert not kernels(site, learner)
+
+
+def test_a_folder_that_has_been_replaced_is_the_one_that_counts(site, author, learner):
+    author.publish(cell(OPENING))
+    warm(site, learner, author)
+    replace = "d=$PWD; cd; mv $d old; mkdir $d; echo 'print(7)' > $d/pandas.py"
+    learner.sh(replace, lesson=author.lesson)
+    assert first_cell(learner, author, OPENING)[0] == "7\n"
 
 
 def test_a_lesson_that_cannot_be_read_starts_nothing(site, author, learner):
@@ -167,7 +175,9 @@ def test_a_planned_warm_up_begins_when_the_board_says_and_imports_for_an_open_le
     running.sh("true")
     if not is_open:
         term.open(term.week3, time.time() + 3600)
-    assert "about 2 min before" in teacher.get(term.page, follow_redirects=True).text
+    board = teacher.get(term.page, params={"lesson": term.week3}).text
+    assert "about 2 min before" in board
+    assert ("While it is closed" in board) != is_open
 
     def plan(seconds_ahead):
         wanted = {"at": time.time() + seconds_ahead, "lesson": term.week3}

@@ -246,3 +246,13 @@ def test_importing_ahead_gets_memory_only_while_there_is_plenty_and_nobody_waits
     assert host.admission.free > 1024 * MB
     assert not host.admission.request(labs[2], profile("large", 5000)).granted.is_set()
     assert not host.admission.grant_if_plenty(labs[3], profile("small", 1))
+
+
+def test_importing_ahead_takes_nothing_from_the_lesson_that_runs_and_is_not_paid_twice():
+    host, running, next_one = Host(4000), profile("a", 800), profile("b", 100)
+    host.admission.request(lab := host.lab(), running)
+    before = host.admission.free
+    assert host.admission.grant_if_plenty(lab, next_one)
+    assert host.admission.free == before - 100 * MB
+    assert host.admission.request(lab, next_one).granted.is_set()
+    assert host.admission.free == before + 700 * MB

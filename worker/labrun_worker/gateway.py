@@ -23,7 +23,6 @@ from labrun_lab.protocol.messages import (
     EndKernel,
     LessonRequest,
     OpenJupyterLab,
-    OpenPort,
     OpenTerminal,
     OpenWidgets,
     WatchPorts,
@@ -56,7 +55,7 @@ from labrun_worker.runs.executor import RunExecutor
 _MAX_CONNECTIONS_PER_LAB = 128
 _JUPYTERLAB_SECONDS = 10
 _BATCH_BYTES = 128 * 1024
-_UNATTENDED = (OpenJupyterLab, OpenPort, OpenWidgets, WatchPorts)
+_UNATTENDED = (OpenJupyterLab, OpenWidgets, WatchPorts)
 """Pages send these by themselves, so they are no sign that somebody waits."""
 
 

@@ -184,6 +184,8 @@ class Kernel:
         preloading.is_claimed = True
         if preloading.suits(run.context, run.source):
             await preloading.over.wait()
+            await self._enter_lesson(run.context)  # Its folder may have been replaced.
+            self._has_lesson = True
         if not (
             preloading.suits(run.context, run.source)
             and await self._evaluate(f"{_CALLS}.preload_is_current()")
@@ -254,6 +256,9 @@ class Kernel:
     async def _stop_when_wanted(self, run: Run) -> None:
         await run.stop_wanted.wait()
         if self._cell is None:
+            if self.preloading:  # An import may hang, and this kernel has no variables to lose.
+                self.close()
+                await self.process.wait()
             return
         # The kernel ignores an interrupt that arrives just before the cell begins.
         begun = self._cell.begun

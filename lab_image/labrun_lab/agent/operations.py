@@ -47,6 +47,7 @@ class Agent:
             m.FreeTerminal: self.free_terminal,
             m.WarmKernel: self.warm_kernel,
             m.Preload: self.preload,
+            m.EndPreloaded: self.end_preloaded,
             m.EndKernel: self.end_kernel,
             m.EndOtherKernels: self.end_other_kernels,
             m.Complete: self.complete,
@@ -68,10 +69,11 @@ class Agent:
     async def status(self, _: Channel, request: m.GetStatus) -> m.Status:
         then, used = self._sampled
         self._sampled = now, using = time.monotonic(), usage.cpu_seconds()
-        if (spare := self._sessions.spare).lesson and spare.is_in_the_way:
-            spare.discard()
+        working = self._sessions.working or await self._jupyterlab.is_working()
+        if working or self._sessions.spare.is_in_the_way:
+            self._sessions.spare.watch_memory()
         return m.Status(
-            working=self._sessions.working or await self._jupyterlab.is_working(),
+            working=working,
             jupyterlab=self._jupyterlab.alive,
             cpu=max(0.0, (using - used) / max(now - then, 1)),
             memory=usage.memory(),
@@ -101,6 +103,7 @@ class Agent:
             if message[:1] == m.KEYS:
                 terminal.viewers.use(channel.number)
                 if message[1:]:
+                    self._sessions.spare.watch_memory()
                     await terminal.type(message[1:])
             elif message[:1] == m.RESIZE:
                 size = json.loads(message[1:])
@@ -128,6 +131,11 @@ class Agent:
         await channel.send_json(m.Done())
         await channel.receive()
         await spare.preload(kernel, context, request.imports)
+        return m.Done()
+
+    async def end_preloaded(self, _: Channel, request: m.EndPreloaded) -> m.Done:
+        if self._sessions.spare.lesson:
+            self._sessions.spare.discard()
         return m.Done()
 
     async def end_kernel(self, _: Channel, request: m.EndKernel) -> m.Done:

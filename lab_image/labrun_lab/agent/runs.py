@@ -127,6 +127,7 @@ class RunRegistry:
         run.finish()
 
     async def _execute(self, run: Run) -> None:
+        self._sessions.spare.watch_memory()
         if run.kind == "cell":
             while True:
                 with contextlib.suppress(Unsuited):  # The next kernel is a fresh one.

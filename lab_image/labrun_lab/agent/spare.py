@@ -1,12 +1,16 @@
 """The lab's one warm kernel, which the first cell that it fits then takes."""
 
 import asyncio
+import time
 
 from labrun_lab.agent import usage
 from labrun_lab.agent.kernel import Kernel
 from labrun_lab.agent.preload import Preloading
 from labrun_lab.agent.widgets.models import Models
 from labrun_lab.protocol.messages import LessonContext
+
+_WATCH_SECONDS = 15
+_WATCH_TICK = 0.02
 
 
 class SpareKernel:
@@ -17,6 +21,8 @@ class SpareKernel:
         self._kernel: Kernel | None = None
         self._asked: tuple[str, list[str]] | None = None
         self._loading = asyncio.Lock()
+        self._watching: asyncio.Task[None] | None = None
+        self._watch_until = 0.0
 
     @property
     def lesson(self) -> str | None:
@@ -31,6 +37,18 @@ class SpareKernel:
     def is_in_the_way(self) -> bool:
         """Whether the learner's own programs hold so much that they may need its memory too."""
         return 0 < usage.memory_limit() < 2 * (usage.memory() - self.memory)
+
+    def watch_memory(self) -> None:
+        """For a while, has a preloaded kernel end as soon as it is in a program's way."""
+        self._watch_until = time.monotonic() + _WATCH_SECONDS
+        if self.lesson and (self._watching is None or self._watching.done()):
+            self._watching = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        while self.lesson and time.monotonic() < self._watch_until:
+            if self.is_in_the_way:
+                self.discard()
+            await asyncio.sleep(_WATCH_TICK)
 
     def get(self, context: LessonContext) -> Kernel:
         if not (self._kernel and self._kernel.process.alive and self._kernel.fits(context)):
@@ -60,6 +78,7 @@ class SpareKernel:
             wanted = imports
             while kernel is self._kernel and kernel.preloading is None:
                 self._asked = context.lesson, imports
+                self.watch_memory()
                 await kernel.preload(preloading := Preloading(context, wanted))
                 if kernel is self._kernel and preloading.spoiled and preloading.begun:
                     self.discard()

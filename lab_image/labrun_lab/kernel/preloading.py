@@ -27,6 +27,7 @@ class Preloader:
 
     def load(self, statement: str, namespace: dict[str, object]) -> bool:
         """Runs an import, and says whether it succeeded."""
+        backend = _backend()
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         try:
             exec(statement, namespace)
@@ -36,7 +37,12 @@ class Preloader:
             sys.meta_path.remove(self)
             sys.stdout.flush()
             sys.stderr.flush()
-        return not self._refused
+        # The cell runs `%matplotlib inline` again, which would undo an import's choice.
+        chose_backend = statement.startswith(("import", "from")) and backend not in (
+            None,
+            _backend(),
+        )
+        return not (self._refused or chose_backend)
 
     def is_current(self) -> bool:
         suspects = self._names & {name.partition(".")[0] for name in os.listdir()}
@@ -53,10 +59,17 @@ class Preloader:
 
 
 def _is_own(name: str) -> bool:
-    if (spec := PathFinder.find_spec(name)) is None:
+    # An editable install has a finder of its own.
+    finders = sys.meta_path[sys.meta_path.index(PathFinder) :]
+    specs = (each.find_spec(name, None) for each in finders if hasattr(each, "find_spec"))
+    if (spec := next(filter(None, specs), None)) is None:
         return False
     places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
     return any(os.path.abspath(place).startswith(_HOME) for place in places)
+
+
+def _backend() -> object:
+    return dict.get(getattr(sys.modules.get("matplotlib"), "rcParams", {}), "backend")
 
 
 def _settings() -> list[object]:

@@ -196,6 +196,10 @@ class Preload(LessonRequest[Done], op="preload"):
     imports: list[str]
 
 
+class EndPreloaded(Request[Done], op="end_preloaded"):
+    """Ends the waiting kernel, if it holds imports."""
+
+
 class EndKernel(LessonRequest[Done], op="end_kernel"):
     """Ends the lesson's kernel, and with it its variables."""
 

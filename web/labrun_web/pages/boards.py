@@ -1,5 +1,6 @@
 """The pages that show where a class stands."""
 
+import time
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -13,6 +14,7 @@ from labrun_orchestrator.teaching.classes import Classes
 from labrun_orchestrator.teaching.members import Members
 from labrun_orchestrator.teaching.overview import Overviews
 from labrun_orchestrator.teaching.rosters import Rosters
+from labrun_orchestrator.teaching.schedules import Schedules
 from labrun_orchestrator.teaching.warming import Warming
 from markupsafe import Markup
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -57,6 +59,7 @@ def board(
     boards: Inject[Boards],
     members: Inject[Members],
     warming: Inject[Warming],
+    schedules: Inject[Schedules],
     settings: Inject[Settings],
     wanted: Annotated[BoardQuery, Query()],
 ) -> Response:
@@ -75,6 +78,7 @@ def board(
             and (not wanted.group or person.id in in_group)
         ]
     )
+    opens_at = schedules.times(classroom, shown.course)[shown.id]
     return page(
         "board",
         lesson=shown,
@@ -83,6 +87,7 @@ def board(
         groups=stuck.groups,
         names={person.id: person.label for person in people},
         ready=warming.ready_labs(classroom),
+        is_closed=opens_at is None or opens_at > time.time(),
         minutes_ahead=warming.minutes_ahead(classroom),
         link=f"{settings.url}/join?code={classroom.code}",
     )

@@ -70,12 +70,13 @@ class Admission:
         return request
 
     def grant_if_plenty(self, reservation: Reservation, profile: MemoryProfile) -> bool:
-        """Sets a lesson's memory aside before any run asks, where that holds nobody up."""
-        request = AdmissionRequest(reservation, profile, BEHIND_LEARNERS)
-        if self.waiting or (request.enlarges and self.free - request.cost < _PLENTY):
+        """Sets a lesson's memory aside for preloading, where that holds nobody up."""
+        reservation.preloaded = None
+        if profile in reservation.profiles:
+            return True
+        if self.waiting or self.free - reservation.growth_for(profile) < _PLENTY:
             return False
-        reservation.grant(request)
-        self.finish(request)
+        reservation.preloaded = profile
         return True
 
     def finish(self, request: AdmissionRequest) -> None:

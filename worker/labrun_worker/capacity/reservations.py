@@ -30,6 +30,8 @@ class Reservation:
     """The memory of each, by lesson."""
     profiles: list[MemoryProfile] = field(default_factory=list)
     """Of the lesson that it ran last, and of JupyterLab once that was opened."""
+    preloaded: MemoryProfile | None = None
+    """Of a lesson that it has imported for, and not run yet. That gives way to others."""
     running: list["AdmissionRequest"] = field(default_factory=list)
     """Its runs that may still reach their peak."""
     report_pending: bool = False
@@ -42,7 +44,12 @@ class Reservation:
     @property
     def growth(self) -> int:
         """What it is still expected to take, and to keep."""
-        return self._lacks(self.profiles) if self.profiles else max(0, BASE_BYTES - self.used)
+        profiles = self.all_profiles
+        return self._lacks(profiles) if profiles else max(0, BASE_BYTES - self.used)
+
+    @property
+    def all_profiles(self) -> list[MemoryProfile]:
+        return [*self.profiles, self.preloaded] if self.preloaded else self.profiles
 
     @property
     def set_aside(self) -> int:
@@ -59,10 +66,13 @@ class Reservation:
 
     def resumes(self, profile: MemoryProfile) -> bool:
         """Whether it was in this lesson under an earlier worker, and so was admitted then."""
-        return profile.lesson in self.kernels and all(it is JUPYTERLAB for it in self.profiles)
+        is_new = all(it is JUPYTERLAB for it in self.all_profiles)
+        return profile.lesson in self.kernels and is_new
 
     def grant(self, request: "AdmissionRequest") -> None:
         self.profiles = self._profiles_with(request.profile)
+        if self.preloaded and self.preloaded.lesson == request.profile.lesson:
+            self.preloaded = None
         if request.profile.peak_bytes:
             request.peak = self.used + request.profile.peak_bytes
             request.granted_at = time.monotonic()

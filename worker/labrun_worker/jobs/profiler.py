@@ -74,7 +74,7 @@ class Profiler:
         await self._profiles.store(profile, measured)
 
     def _unmeasured(self) -> collections.Counter[MemoryProfile]:
-        in_use = [profile for each in self._admission.reservations for profile in each.profiles]
+        in_use = [profile for each in self._admission.reservations for profile in each.all_profiles]
         return collections.Counter(
             each
             for each in in_use + [request.profile for request in self._admission.waiting]

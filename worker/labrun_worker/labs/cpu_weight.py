@@ -1,15 +1,18 @@
 """A lab's share of a busy CPU, which is larger when its learner has just asked for something."""
 
 import asyncio
-import contextlib
 import time
 
+import structlog
 from attrs import Factory, define
 from labrun_orchestrator.engine.engine import Engine
 from labrun_orchestrator.engine.errors import EngineError
 from labrun_orchestrator.engine.specifications import Priority
 
-_LONG_SECONDS = 10
+_LONG_SECONDS = 15
+"""More than lie between two reports."""
+
+log = structlog.get_logger()
 
 
 @define
@@ -47,9 +50,11 @@ class CpuWeight:
                 await self._changed.wait()
                 continue
             self._actual = None
-            with contextlib.suppress(EngineError):
+            try:
                 await asyncio.to_thread(self._engine.set_cpu_shares, self._container, int(wanted))
                 self._actual = wanted
+            except EngineError as error:
+                log.warning("CPU weight not changed", container=self._container, error=str(error))
             # Each change costs the engine more than most runs do.
             await asyncio.sleep(0.2 if self._actual else 5)
 

@@ -73,7 +73,7 @@ class Launch:
         self._containers = containers
         self._rows = rows
         self._admission = admission
-        self._new_warmer = partial(Warmer, rows, admission, profiles, dispatcher)
+        self._new_warmer = partial(Warmer, rows, admission, profiles, self._is_at_work)
         self._dispatcher = dispatcher
         self._new_preparer = new_preparer
         self._downloads = downloads
@@ -219,11 +219,17 @@ class Launch:
     async def _poll_status(self, link: Link) -> None:
         before, self.status = self.status, await link.call(GetStatus())
         self._admission.report(self.reservation, self.status)
-        if is_busy := self.status.working or self.status.cpu > _BUSY_CPU:
+        working, uses_cpu = self.status.working, self.status.cpu > _BUSY_CPU
+        if working or uses_cpu:
             self.touch()
-        self.weight.report(is_busy=is_busy)
+        # We do not hear of each short cell that is run in JupyterLab.
+        self.weight.report(is_busy=working or (uses_cpu and not self.status.jupyterlab))
         if (dropped := self.status.dropped) != before.dropped:
             await retry_in_thread(self._rows.record_dropped, self.lab_id, dropped, before.dropped)
+
+    def _is_at_work(self) -> bool:
+        status = self.status
+        return status.working or status.jupyterlab or self._dispatcher.has_runs(self.lab_id)
 
     def _on_run_end(self) -> None:
         self.touch()

@@ -150,7 +150,7 @@ class Supervisor:
         return None
 
     async def _make_room(self, queued: list[LabRow], running: list[LabRow]) -> None:
-        """Stops labs for those who wait: spares first, then whoever has been idle longest."""
+        """Ends preloaded kernels and spares for those who wait, then the longest-idle labs."""
         waiting = len(self._admission.enlarging)
         if self._queue_reason == "host_full":
             waiting += sum(1 for row in queued if row.account_id and row.id not in self.launches)
@@ -159,6 +159,10 @@ class Supervisor:
         if not waiting or self._is_guessing():
             self._admission.nobody_to_evict = False
             return
+        preloaded = [it.warmer for it in self.launches.values() if it.reservation.preloaded]
+        warmers = [each for each in preloaded if each][:waiting]
+        for warmer in warmers:
+            warmer.give_way()
         leaving = sum(launch.ending.is_set() for launch in self.launches.values())
         candidates = [
             row
@@ -166,13 +170,15 @@ class Supervisor:
             if row.account_id is None or self._idle_seconds(row) > self._settings.protected_seconds
         ]
         candidates.sort(key=lambda row: (row.account_id is not None, -self._idle_seconds(row)))
-        self._admission.nobody_to_evict = not candidates and not leaving
+        self._admission.nobody_to_evict = not (candidates or leaving or warmers)
         wanted = min(waiting, self._settings.parallel_starts) - leaving
         for row in candidates[: max(0, wanted)]:
             await self._stop(row, "made_room")
 
     async def _keep_spares(self, running: list[LabRow]) -> None:
         """Starts spares one at a time, and only while nobody waits: learners need the CPU more."""
+        if self._monitor.machine is None:
+            return
         wanted = 0 if self.draining else self._pool.wanted(self.spares, self._monitor.room)
         if self.spares > wanted:
             for row in [row for row in running if row.account_id is None][wanted:]:

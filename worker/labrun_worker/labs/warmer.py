@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 
 from attrs import Factory, define
 from labrun_lab.protocol.errors import ChannelClosed, ProtocolError
-from labrun_lab.protocol.messages import Done, LessonContext, Preload, WarmKernel
+from labrun_lab.protocol.messages import Done, EndPreloaded, LessonContext, Preload, WarmKernel
 from labrun_lab.waiting import within
 from labrun_orchestrator.courses.catalogue import StoredLesson
 from labrun_orchestrator.errors import Refusal
@@ -17,7 +18,6 @@ from labrun_worker.capacity.profiles import MemoryProfiles
 from labrun_worker.labs.cpu_weight import CpuWeight
 from labrun_worker.labs.rows import LabRows
 from labrun_worker.retry import Background, retry_in_thread
-from labrun_worker.runs.dispatcher import Dispatcher
 from labrun_worker.runs.executor import LabConnection
 
 _MEMORY_SECONDS = 60
@@ -32,7 +32,7 @@ class Warmer:
     _rows: LabRows
     _admission: Admission
     _profiles: MemoryProfiles
-    _dispatcher: Dispatcher
+    _is_at_work: Callable[[], bool]
     _lab: LabConnection
     _weight: CpuWeight
     _warming_for: str | None = None
@@ -52,6 +52,17 @@ class Warmer:
         self._preloading = self._background.start(self._preload(lesson, context))
         return self._preloading
 
+    def give_way(self) -> None:
+        """Frees what preloading holds, for somebody who waits."""
+        self._lab.reservation.preloaded = None
+        if self._preloading:
+            self._preloading.cancel()
+        self._preloading = self._background.start(self._end_preloaded())
+
+    async def _end_preloaded(self) -> None:
+        with contextlib.suppress(ChannelClosed, ProtocolError):
+            await self._lab.link.call(EndPreloaded())
+
     async def _warm_up(self, lesson_id: str) -> None:
         try:
             with contextlib.suppress(Refusal, ChannelClosed, ProtocolError):
@@ -68,10 +79,10 @@ class Warmer:
         is_open = lesson_id in course.lessons
         lesson = course.lesson(lesson_id if is_open else next(iter(course.lessons), ""))
         context = await preparer.prepare(course, lesson.context("en"))
+        if not is_open or any(block.kind == "cell" for block in lesson.content.blocks):
+            await self._lab.link.call(WarmKernel(context=context))
         if is_open and lesson.content.opening_imports:
             await asyncio.wait([self.preload(lesson, context)])
-        elif any(block.kind == "cell" for block in lesson.content.blocks) or not is_open:
-            await self._lab.link.call(WarmKernel(context=context))
 
     async def _preload(self, lesson: StoredLesson, context: LessonContext) -> None:
         request = Preload(context=context, imports=lesson.content.opening_imports)
@@ -80,7 +91,7 @@ class Warmer:
                 await receive(channel, Done)
                 if not await self._reserve_memory(lesson):
                     return
-                if not self._dispatcher.has_runs(self._lab.lab_id):
+                if not self._is_at_work():
                     self._weight.lower_for_preloading()
                 try:
                     await channel.send_json(Done())
