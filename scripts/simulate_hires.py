@@ -1,12 +1,19 @@
 """Prints a year of simulated daily bicycle hires for the sample course.
 
-Usage: python3 scripts/simulate_hires.py > courses/least-squares/data/hires.csv
+Given the name of a file, it also stores them there, as an SQLite database.
+
+Usage, in courses/least-squares/data:
+    python3 ../../../scripts/simulate_hires.py hires.db > hires.csv
 """
 
 import math
 import random
+import sqlite3
+import sys
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import date, timedelta
+from pathlib import Path
 
 SEED = 1805
 FIRST_DAY = date(2025, 1, 1)
@@ -30,5 +37,15 @@ def rows() -> Iterator[str]:
         yield f"{FIRST_DAY + timedelta(number)},{temperature:z.1f},{rain},{max(hires, 0)}"
 
 
+def write_database(file: Path) -> None:
+    file.unlink(missing_ok=True)
+    _, *days = (row.split(",") for row in rows())
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("CREATE TABLE days (date TEXT, temp_c REAL, rain INTEGER, hires INTEGER)")
+        database.executemany("INSERT INTO days VALUES (?, ?, ?, ?)", days)
+
+
 if __name__ == "__main__":
     print("\n".join(rows()))
+    if len(sys.argv) > 1:
+        write_database(Path(sys.argv[1]))

@@ -1,8 +1,10 @@
 import hashlib
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from labrun_orchestrator.errors import Refusal, TooLarge
@@ -139,7 +141,7 @@ def test_resaved_lessons_read_the_same(tmp_path, resave):
         return [lesson.model_dump(exclude=lines) for lesson in course.lessons]
 
     files = {p.name: resave(p.read_text("utf-8"), p.suffix) for p in SAMPLES.glob("0*")}
-    files["data/hires.csv"] = (SAMPLES / "data/hires.csv").read_bytes()
+    files |= {f"data/{p.name}": p.read_bytes() for p in SAMPLES.glob("data/*")}
     original = read_course(SAMPLES, name="c", max_bytes=10**6)
     assert read(course_of(tmp_path, files)) == read(original)
 
@@ -147,12 +149,18 @@ def test_resaved_lessons_read_the_same(tmp_path, resave):
 def test_the_samples_are_sound():
     course = read_course(SAMPLES, max_bytes=10**6)
     assert course.problems == []
-    assert [lesson.language for lesson in course.lessons] == ["en", "de", "zh"]
+    assert [lesson.language for lesson in course.lessons] == ["en", "de", "zh", "en"]
     for lesson in course.lessons:
         assert lesson.blanks
         assert [bool(b.solution and b.check) for b in lesson.blocks if b.exercise] == [True]
 
 
-def test_the_script_reproduces_the_samples_data():
-    made = subprocess.check_output([sys.executable, ROOT / "scripts/simulate_hires.py"])
+def test_the_script_reproduces_the_samples_data(tmp_path):
+    def dump(file):
+        with closing(sqlite3.connect(file)) as database:
+            return list(database.iterdump())
+
+    script = ROOT / "scripts/simulate_hires.py"
+    made = subprocess.check_output([sys.executable, script, tmp_path / "hires.db"])
     assert made == (SAMPLES / "data/hires.csv").read_bytes()
+    assert dump(tmp_path / "hires.db") == dump(SAMPLES / "data/hires.db")

@@ -106,6 +106,7 @@ def test_a_visitor_signs_up_and_runs_the_german_lesson(stack, tabs):
         files = second.sign_up().sh("find ~ -type f -not -path '*/.labrun/*'", lesson=GERMAN)
     assert {each.rpartition("/")[2] for each in files.split()} == {
         "hires.csv",
+        "hires.db",
         "03-残差与降雨.ipynb",
     }
 
