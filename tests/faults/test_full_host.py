@@ -17,6 +17,7 @@ FILL = "held = b'x' * 650 * 2**20; print('in')"
 LESSONS = {
     "heavy": f"# Heavy\n\n```python\n{FILL}\n```\n",
     "sequel": f"# Sequel\n\n```python\n{FILL}\n```\n",
+    "importing": "# Importing\n\n```python\nimport pandas\n```\n",
     "serving": """# Serving
 
 ```bash
@@ -130,6 +131,21 @@ def test_an_idle_lab_makes_room_for_a_run_that_waits(server):
     assert newcomer.cell(FILL, lesson=HEAVY)["text"] == "in\n"
     assert (idle.lab()["state"], idle.lab()["reason"]) == ("stopped", "made_room")
     assert len(measurements(server, HEAVY)) == 1, "the figure outlasts every restart"
+
+
+def test_a_readers_preloaded_kernel_makes_room_for_runs_and_their_lab_stays(server):
+    def has_pandas():
+        search = "sh -c 'grep -ls pandas /proc/[0-9]*/maps'"
+        return bool(server.container_of(reader).exec_run(search).output)
+
+    leave_usable(server, 1800)
+    reader, *others = (server.learner() for _ in range(4))
+    with reader.page("sizes/importing"):
+        eventually(has_pandas)
+        for each in others:
+            each.start(FILL, "cell", HEAVY)
+        eventually(lambda: not has_pandas())
+    assert reader.lab()["state"] == "running"
 
 
 def test_on_a_full_host_a_learner_moves_on_by_giving_up_the_last_lessons_variables(server):
