@@ -213,7 +213,7 @@ services:
       no_proxy: web
       LABRUN_DOMAIN:
       LABRUN_PORT: ${LABRUN_PORT:-8000}
-      LABRUN_TLS_DIRECTIVE: ${LABRUN_TLS:+tls ${LABRUN_TLS}}
+      LABRUN_TLS_DIRECTIVE: ${LABRUN_TLS:+tls ${LABRUN_TLS:-}}
       XDG_DATA_HOME: /certificates
     ports:
       - ${LABRUN_HTTP_PORT:-80}:80

@@ -1,7 +1,7 @@
 import contextlib
 
 import pytest
-from labrun_orchestrator.storage.tables import LessonMemory
+from labrun_orchestrator.storage.tables import Lab, LessonMemory
 from sqlalchemy import select
 from support.places import eventually
 from support.servers import Server
@@ -125,6 +125,18 @@ def test_a_spare_goes_to_one_new_learner_and_is_never_handed_on(host):
     first.stop_lab()
     assert second.sh("ls ~ /tmp").split() == ["/home/learner:", "basics", "/tmp:"]
     assert first.sh("ls ~/mine") == "/home/learner/mine\n"
+
+
+def test_a_new_worker_replaces_the_spares_since_their_image_may_be_old(host):
+    def spares():
+        return {each.id for each in server.containers() if each.status == "running"}
+
+    server = host(spare_labs=1)
+    earlier = eventually(spares)
+    eventually(lambda: server.services().database.scalar(select(Lab).filter_by(state="running")))
+    server.kill("worker")
+    server.spawn("worker", "worker", spare_labs=1)
+    eventually(lambda: (now := spares()) and now != earlier and len(now) == 1)
 
 
 def test_a_check_waits_behind_learners_and_measures_each_lesson(host, tmp_path):

@@ -216,6 +216,7 @@ def test_a_domain_adds_https_for_all_names_and_files_survive_the_restart(stack, 
         learner.sign_up().sh("echo kept > note", lesson=GERMAN)
     port = free_port()
     public = {"domain": "school.localhost", "tls": "internal", "https_port": f"127.0.0.1:{port}"}
+    public["spare_labs"] = 1  # A server would start dozens.
     stack.compose("down")
     # Compose hands these to every container. Nothing listens there, and nothing of ours may ask.
     proxy = f"http://127.0.0.1:{free_port()}"

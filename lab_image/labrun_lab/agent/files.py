@@ -129,7 +129,18 @@ async def write(channel: Channel, request: WriteFile) -> Done:
         await receive_file(channel, path, executable=request.executable)
         if mode is not None:
             path.chmod(mode)
+        await off_loop(lambda: _flush(path))  # A person is about to be told that it is saved.
     return Done()
+
+
+def _flush(file: Path) -> None:
+    for path in (file, file.parent):
+        with contextlib.suppress(PermissionError, FileNotFoundError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 async def move(_: Channel, request: MoveFile) -> Done:

@@ -110,6 +110,10 @@ class Launch:
         await self._tear_down(state, reason)
         return state != LabState.FAILED
 
+    @property
+    def is_adopted(self) -> bool:
+        return self._plan is None
+
     def end(self, reason: str | None = None) -> None:
         self._end_reason = self._end_reason or reason
         self.ending.set()

@@ -177,11 +177,15 @@ class Supervisor:
 
     async def _keep_spares(self, running: list[LabRow]) -> None:
         """Starts spares one at a time, and only while nobody waits: learners need the CPU more."""
+        spares = [row for row in running if row.account_id is None]
+        for row in spares:
+            if self.launches[row.id].is_adopted:  # It may have an earlier release's image.
+                await self._stop(row, "made_room")
         if self._monitor.machine is None:
             return
         wanted = 0 if self.draining else self._pool.wanted(self.spares, self._monitor.room)
         if self.spares > wanted:
-            for row in [row for row in running if row.account_id is None][wanted:]:
+            for row in spares[wanted:]:
                 await self._stop(row, "made_room")
         elif (
             self.spares < wanted
