@@ -64,7 +64,7 @@ class Hub:
     @may_fail()
     def stop(self, user: str) -> None:
         self.api.delete(f"/hub/api/users/{user}/server")
-        eventually(lambda: not self.api.get(f"/hub/api/users/{user}").json()["servers"])
+        eventually(lambda: not self.api.get(f"/hub/api/users/{user}").json()["servers"], 600)
 
     @may_fail()
     def kernel(self, user: str) -> ClientConnection:
