@@ -167,6 +167,7 @@ def test_a_folder_is_uploaded_previewed_and_gone_back_from(site, tabs, teacher, 
         page.get_by_label("Or the folder itself").set_input_files(folder)
         press(page, "Upload the folder")
         press(page.locator(".version:has(.primary)"), "Preview as a learner")
+        page.locator("#ui-previewing").wait_for()  # The page before has a link of that name too.
         page.get_by_role("link", name="Größe").click()
         wait_for_lab(page)
         expect(run(block(page, 1))).to_have_text(words)
