@@ -81,12 +81,7 @@ class Hub:
 
     def _socket(self, path: str) -> ClientConnection:
         address = self._url.replace("http", "ws") + path
-        return connect(
-            address,
-            additional_headers=self._headers,
-            open_timeout=600,
-            proxy=None,
-        )
+        return connect(address, additional_headers=self._headers, open_timeout=600, proxy=None)
 
 
 @may_fail()

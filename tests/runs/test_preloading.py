@@ -6,17 +6,12 @@ import pytest
 from labrun_orchestrator.engine.specifications import Priority
 from labrun_orchestrator.storage.tables import Lab
 from sqlalchemy import select
-from support.authoring import Author, cell
+from support.authoring import cell
 from support.places import eventually
 from support.teaching import Term
 
 OPENING = "import pandas as pd\nimport numpy as np\n"
 PROCESS = "import os; print(os.getpid())"
-
-
-@pytest.fixture
-def author(site, tmp_path):
-    return Author(site, tmp_path)
 
 
 def kernels(site, learner, holding=""):

@@ -182,14 +182,12 @@ class Kernel:
 
     async def _claim(self, preloading: Preloading, run: Run) -> None:
         preloading.is_claimed = True
-        if preloading.suits(run.context, run.source):
-            await preloading.over.wait()
-            await self._enter_lesson(run.context)  # Its folder may have been replaced.
-            self._has_lesson = True
-        if not (
-            preloading.suits(run.context, run.source)
-            and await self._evaluate(f"{_CALLS}.preload_is_current()")
-        ):
+        if not preloading.suits(run.context, run.source):
+            raise Unsuited
+        await preloading.over.wait()
+        await self._enter_lesson(run.context)  # Its folder may have been replaced.
+        self._has_lesson = True
+        if preloading.spoiled or not await self._evaluate(f"{_CALLS}.preload_is_current()"):
             raise Unsuited
         self.preloading = None
 

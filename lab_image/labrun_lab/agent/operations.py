@@ -70,8 +70,8 @@ class Agent:
         then, used = self._sampled
         self._sampled = now, using = time.monotonic(), usage.cpu_seconds()
         working = self._sessions.working or await self._jupyterlab.is_working()
-        if working or self._sessions.spare.is_in_the_way:
-            self._sessions.spare.watch_memory()
+        if (spare := self._sessions.spare).lesson and (working or spare.is_in_the_way):
+            spare.watch_memory()
         return m.Status(
             working=working,
             jupyterlab=self._jupyterlab.alive,

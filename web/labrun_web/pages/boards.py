@@ -1,11 +1,11 @@
 """The pages that show where a class stands."""
 
-import time
 from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Query, Request
 from labrun_orchestrator.admin.queries import Page, Paging
+from labrun_orchestrator.courses.standing import is_open
 from labrun_orchestrator.learning.work import Workbook, is_correct
 from labrun_orchestrator.runs.runs import Runs
 from labrun_orchestrator.settings import Settings
@@ -87,7 +87,7 @@ def board(
         groups=stuck.groups,
         names={person.id: person.label for person in people},
         ready=warming.ready_labs(classroom),
-        is_closed=opens_at is None or opens_at > time.time(),
+        is_closed=not is_open(opens_at),
         minutes_ahead=warming.minutes_ahead(classroom),
         link=f"{settings.url}/join?code={classroom.code}",
     )

@@ -22,16 +22,20 @@ class SparePool:
     _rows: LabRows
     _newcomers: int = 0
 
+    @property
+    def _is_laptop(self) -> bool:
+        return not (self._settings.domain or self._settings.public_url)
+
     def count_newcomers(self) -> None:
-        self._newcomers = self._rows.count_accounts_since(time.time() - _ARRIVAL_SECONDS)
+        if self._is_laptop and self._settings.spare_labs is None:
+            self._newcomers = self._rows.count_accounts_since(time.time() - _ARRIVAL_SECONDS)
 
     def wanted(self, present: int, room: int) -> int:
         """Gives the size for a host that has `present` spares, and `room` for more labs."""
-        settings = self._settings
-        if settings.spare_labs is not None:
-            return settings.spare_labs
+        if self._settings.spare_labs is not None:
+            return self._settings.spare_labs
         size = max(_FEWEST, min(_MOST, int((present + room) * _SHARE_OF_ROOM)))
-        if not (settings.domain or settings.public_url):
+        if self._is_laptop:
             size = min(size, _FEWEST + self._newcomers)
         # Free memory wavers, and must not have one spare stopped and started for ever.
         return present if size < present <= size + _SLACK else size

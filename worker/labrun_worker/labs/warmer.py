@@ -35,14 +35,14 @@ class Warmer:
     _is_at_work: Callable[[], bool]
     _lab: LabConnection
     _weight: CpuWeight
-    _warming_for: str | None = None
+    _is_warming: bool = False
     _preloading: asyncio.Task[None] | None = None
     _background: Background = Factory(Background)
 
     def warm_up(self, lesson_id: str) -> None:
         """Prepares the lab for a lesson that no page has open, and then records that."""
-        if self._warming_for is None:
-            self._warming_for = lesson_id
+        if not self._is_warming:
+            self._is_warming = True
             self._background.start(self._warm_up(lesson_id))
 
     def preload(self, lesson: StoredLesson, context: LessonContext) -> asyncio.Task[None]:
@@ -70,7 +70,7 @@ class Warmer:
             if not self._lab.link.is_lost:
                 await retry_in_thread(self._rows.record_warm, self._lab.lab_id, lesson_id)
         finally:
-            self._warming_for = None
+            self._is_warming = False
 
     async def _prepare(self, lesson_id: str) -> None:
         preparer = self._lab.preparer
