@@ -7,9 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class PeerFailed(Exception):
@@ -42,7 +40,7 @@ def repeated(times: int, work: Callable[[], object]) -> list[float]:
     return samples[5:]
 
 
-def at_once(work: Callable[[T], object], each: Iterable[T]) -> list[float]:
+def at_once[T](work: Callable[[T], object], each: Iterable[T]) -> list[float]:
     """The seconds from the common start until each one is done."""
     items = list(each)
     began = time.perf_counter()

@@ -27,8 +27,8 @@ jobs:
           fetch-depth: 0 # The upgrade tests run the last release.
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - uses: actions/setup-node@v4
         with:
-          node-version: 20
+          node-version: 26
       - run: ${{ matrix.command }}

@@ -19,7 +19,6 @@ async def race(*jobs: Awaitable[object]) -> None:
 async def within(seconds: float, job: Awaitable[object]) -> bool:
     """Whether a job ends in time. If not, it is cancelled."""
     try:
-        # Not `wait_for`: in Python 3.11 it swallows a cancellation that comes as the job ends.
         async with asyncio.timeout(seconds):
             await job
     except TimeoutError:

@@ -70,7 +70,7 @@ def test_messages_arrive_whole_in_order_and_on_their_own_channel(sizes, paces):
     async def exchange():
         pair = Pair()
         ends = [pair.open(number) for number in range(len(sent))]
-        sending = asyncio.gather(*map(send_all, (near for near, _ in ends), sent))
+        sending = asyncio.gather(*map(send_all, (near for near, _ in ends), sent, strict=True))
         receiving = asyncio.gather(*(receive_all(far) for _, far in ends))
         for pace in itertools.islice(itertools.cycle(paces), 1000):
             await pair.carry(*pace)

@@ -1,13 +1,12 @@
 """`Inject[Runs]`, as a route's parameter, is the one `Runs` that `app.create` has registered."""
 
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 if TYPE_CHECKING:
-    T = TypeVar("T")
-    Inject = Annotated[T, ...]
+    type Inject[T] = Annotated[T, ...]
 else:
 
     class Inject:

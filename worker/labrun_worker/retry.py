@@ -3,15 +3,12 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Coroutine
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import structlog
 from labrun_lab.protocol.errors import ChannelClosed
 from labrun_orchestrator.engine.errors import EngineError, EngineRefused
 from labrun_orchestrator.storage.database import DATABASE_AWAY
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 OUTAGES = (*DATABASE_AWAY, ChannelClosed, EngineError, TimeoutError)
 _MAX_REFUSALS = 5
@@ -20,7 +17,7 @@ _MAX_REFUSALS = 5
 log = structlog.get_logger()
 
 
-async def retry_in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def retry_in_thread[**P, T](call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Makes a blocking call in a thread, again and again until no outage is in its way.
 
     An engine that keeps refusing the call is no outage, and its error is raised.
@@ -57,7 +54,7 @@ class Background:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    def start(self, job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start[T](self, job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         self._tasks.add(task := asyncio.create_task(job))
         task.add_done_callback(self._done)
         return task

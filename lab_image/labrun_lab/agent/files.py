@@ -11,7 +11,6 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from labrun_lab.agent.paths import HOME, PACKAGES, RECORDS
 from labrun_lab.agent.processes import start_piped
@@ -32,8 +31,6 @@ from labrun_lab.protocol.messages import (
     WriteFile,
     ZipHome,
 )
-
-T = TypeVar("T")
 
 MAX_LISTED = 2000
 _CHUNK = 128 * 1024
@@ -209,7 +206,7 @@ async def receive_file(channel: Channel, path: Path, *, executable: bool = False
             chunk = await channel.receive()
 
 
-async def off_loop(work: Callable[[], T]) -> T:
+async def off_loop[T](work: Callable[[], T]) -> T:
     """Does work on many files in a thread, so that runs and terminals go on."""
     return await asyncio.get_running_loop().run_in_executor(_THREAD, work)
 

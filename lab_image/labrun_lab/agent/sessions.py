@@ -3,7 +3,6 @@
 import contextlib
 from collections import Counter
 from collections.abc import Mapping
-from typing import TypeVar
 
 from labrun_lab.agent.kernel import Kernel
 from labrun_lab.agent.kernelspecs import spec_for
@@ -18,8 +17,6 @@ MAX_TERMINALS = 12
 MAX_KERNELS = 4
 _MAX_DROPPED = 50
 
-Session = TypeVar("Session", Terminal, Kernel)
-Key = TypeVar("Key")
 KernelKey = tuple[str, str]
 
 
@@ -106,7 +103,9 @@ def _key(context: LessonContext) -> KernelKey:
     return context.lesson, context.cell_language
 
 
-def _longest_unused(sessions: Mapping[Key, Session], refusal: str) -> Key:
+def _longest_unused[Key, Session: (Terminal, Kernel)](
+    sessions: Mapping[Key, Session], refusal: str
+) -> Key:
     idle = [key for key, each in sessions.items() if each.disposable]
     if not idle:
         raise Declined(refusal)

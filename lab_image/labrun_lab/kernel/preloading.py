@@ -62,7 +62,8 @@ def _is_own(name: str) -> bool:
     # An editable install has a finder of its own.
     finders = sys.meta_path[sys.meta_path.index(PathFinder) :]
     specs = (each.find_spec(name, None) for each in finders if hasattr(each, "find_spec"))
-    if (spec := next(filter(None, specs), None)) is None:
+    spec = next(filter(None, specs), None)
+    if spec is None:
         return False
     places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
     return any(os.path.abspath(place).startswith(_HOME) for place in places)

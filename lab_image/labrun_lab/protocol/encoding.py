@@ -2,10 +2,9 @@
 
 import json
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Generic, TypeVar, cast, dataclass_transform, get_args
+from typing import Any, ClassVar, cast, dataclass_transform, get_args
 
 Json = dict[str, Any]
-Reply = TypeVar("Reply")
 
 # Labs run on through an upgrade, so a field's name on the wire never changes.
 _WIRE_NAMES = {"context": "place"}
@@ -22,7 +21,7 @@ class Message:
         dataclass(kw_only=True, eq=False, repr=False)(cls)
 
 
-class Request(Message, Generic[Reply]):
+class Request[Reply](Message):
     """The first message on a channel. `op` names it on the wire, and `Reply` is its answer."""
 
     by_op: ClassVar[dict[str, type["Request[Any]"]]] = {}

@@ -7,7 +7,7 @@ default, and a caller of a new request must expect it to fail there.
 from dataclasses import field
 from typing import Annotated, Literal, TypedDict
 
-from labrun_lab.protocol.encoding import UNLESS_DEFAULT, Bounds, Message, Reply, Request
+from labrun_lab.protocol.encoding import UNLESS_DEFAULT, Bounds, Message, Request
 from labrun_lab.protocol.eventlog import MAX_EVENTS
 
 Name = Annotated[str, Bounds(max_length=200, pattern=r"^[^\x00]*$")]
@@ -42,7 +42,7 @@ class LessonContext(Message):
         return self.lesson.partition("/")[0]
 
 
-class LessonRequest(Request[Reply]):
+class LessonRequest[Reply](Request[Reply]):
     """A request about one lesson's shell or kernel."""
 
     context: LessonContext = field(default_factory=LessonContext)

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from attrs import frozen
 from pydantic import BaseModel, Field
@@ -28,8 +28,6 @@ from labrun_orchestrator.storage.tables import (
     Run,
 )
 
-T = TypeVar("T")
-
 LabSort = Literal["active", "email", "state", "host", "cpu", "memory", "disk"]
 
 
@@ -43,7 +41,7 @@ class Paging(BaseModel):
     def finds(self, *texts: str | None) -> bool:
         return self.search.strip().casefold() in " ".join(filter(None, texts)).casefold()
 
-    def page_of(self, items: list[T]) -> "Page[T]":
+    def page_of[T](self, items: list[T]) -> Page[T]:
         return Page(items[(self.page - 1) * self.size :][: self.size], len(items))
 
 
@@ -67,7 +65,7 @@ class DownloadQuery(Paging):
 
 
 @dataclass(frozen=True)
-class Page(Generic[T]):
+class Page[T]:
     """One page of results, and how many there are in all."""
 
     items: list[T]

@@ -29,7 +29,7 @@ def cells_of(file: str, content: bytes) -> list[Cell]:
             Cell(kind=cell["cell_type"], text=joined(cell["source"]), position=position)
             for position, cell in enumerate(json.loads(text)["cells"])
         ]
-    except (Unreadable, ValueError, LookupError, TypeError, RecursionError):
+    except Unreadable, ValueError, LookupError, TypeError, RecursionError:
         raise Conflict(
             "not_editable",
             N_("This file cannot be edited here. It must be UTF-8, and a notebook in format 4."),

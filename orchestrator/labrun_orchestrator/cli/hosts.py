@@ -95,7 +95,7 @@ def join(
     try:
         invitation = json.loads(base64.urlsafe_b64decode(token))
         files = {name: invitation["files"][name] for name in installation.SHARED_FILES}
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise SetupError(
             "That token is not whole. Copy it again from `labrun host token`."
         ) from None

@@ -81,7 +81,7 @@ class StoredCourse:
     def lessons_by_file(self) -> dict[str, set[str]]:
         return needs.lessons_by_file(self.lessons, [*self.files.values(), *self.shared.values()])
 
-    def without(self, closed: frozenset[str]) -> "StoredCourse":
+    def without(self, closed: frozenset[str]) -> StoredCourse:
         """Leaves out some lessons, and the data that is only for them."""
         lessons = {key: lesson for key, lesson in self.lessons.items() if key not in closed}
 
@@ -95,7 +95,7 @@ class StoredCourse:
         files, shared = needed(self.files), needed(self.shared)
         return replace(self, lessons=lessons, files=files, shared=shared, closed=closed)
 
-    def lesson(self, lesson_id: str) -> "StoredLesson":
+    def lesson(self, lesson_id: str) -> StoredLesson:
         if lesson_id not in self.lessons:
             raise NotFound
         return StoredLesson(lesson_id, self, self.lessons[lesson_id])
@@ -114,7 +114,7 @@ class StoredLesson:
         return self.content.language or self.course.version.language
 
     @property
-    def next_lesson(self) -> "StoredLesson | None":
+    def next_lesson(self) -> StoredLesson | None:
         later = list(self.course.lessons)[list(self.course.lessons).index(self.id) + 1 :]
         return self.course.lesson(later[0]) if later else None
 

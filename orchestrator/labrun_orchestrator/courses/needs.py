@@ -2,7 +2,6 @@
 
 import fnmatch
 import html
-import itertools
 import os
 import posixpath
 import re
@@ -52,7 +51,7 @@ def lessons_by_file(lessons: Mapping[str, Lesson], files: Iterable[VersionFile])
         # A glob that found only some of its files would give a wrong result, and no error.
         named += [_fitting(each, lesson, digests) for each in _patterns(mentions, "*")]
         for users, groups in ((naming, named), (lying, [steps_to(lesson.path)]), (fitting, fitted)):
-            for place in itertools.chain.from_iterable(groups):
+            for place in (*group for group in groups):
                 users[place].add(lesson_id)
 
     def lessons_for(path: str) -> set[str]:

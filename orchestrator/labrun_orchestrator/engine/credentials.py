@@ -17,7 +17,7 @@ class Credentials(AuthConfig):
     def get_all_credentials(self) -> dict[str, Any]:
         try:
             with warnings.catch_warnings(action="ignore"):
-                return dict(super().get_all_credentials())  # type: ignore[no-untyped-call]
+                return dict(super().get_all_credentials())
         except (DockerException, StoreError) as error:
             _warn(error)
             return {}

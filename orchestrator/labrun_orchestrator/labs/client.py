@@ -4,14 +4,12 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from labrun_lab.protocol.encoding import Request
 from labrun_lab.protocol.errors import ProtocolError
 from labrun_lab.protocol.messages import Deliver, Delivered, Done, ReadFile, WriteFile
 from pydantic import TypeAdapter, ValidationError
-
-T = TypeVar("T")
 
 _CHUNK = 256 * 1024
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
@@ -36,7 +34,7 @@ class Client(ABC):
     @abstractmethod
     def open(self, request: Request[Any]) -> AbstractAsyncContextManager[Stream]: ...
 
-    async def call(self, request: Request[T]) -> T:
+    async def call[T](self, request: Request[T]) -> T:
         async with self.open(request) as stream:
             reply: T = await receive(stream, request.reply)
             return reply
@@ -75,12 +73,12 @@ class Client(ABC):
         return step
 
 
-async def receive(stream: Stream, shape: type[T]) -> T:
+async def receive[T](stream: Stream, shape: type[T]) -> T:
     adapter: TypeAdapter[T] = _adapter(shape)
     return parse(adapter, await stream.receive())
 
 
-def parse(shape: TypeAdapter[T], message: bytes) -> T:
+def parse[T](shape: TypeAdapter[T], message: bytes) -> T:
     try:
         return shape.validate_json(message)
     except ValidationError as error:

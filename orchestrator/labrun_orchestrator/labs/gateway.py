@@ -95,7 +95,7 @@ class GatewayClient(Client):
                 ping_interval=None,
                 close_timeout=1,
             )
-        except (OSError, WebSocketException):
+        except OSError, WebSocketException:
             raise Declined(Code.HOST_DOWN) from None
         async with connection:
             stream = _SocketStream(connection)

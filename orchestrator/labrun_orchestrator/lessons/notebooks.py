@@ -100,7 +100,7 @@ def _public_functions(source: str) -> str:
         module = ast.parse(string_at(source))
         module.body = [it for it in module.body if not any(map(_hides, ast.walk(it)))]
         return ast.unparse(module)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return ""
 
 

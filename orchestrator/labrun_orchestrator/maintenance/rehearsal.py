@@ -99,7 +99,7 @@ class Rehearsal:
     ) -> None:
         results, began = self._results, time.monotonic()
         try:
-            await asyncio.gather(*map(self._learn, accounts, cookies, plans))
+            await asyncio.gather(*map(self._learn, accounts, cookies, plans, strict=True))
         finally:
             results.seconds = time.monotonic() - began
         for place, count in list(results.failures.items()):

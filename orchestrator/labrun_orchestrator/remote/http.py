@@ -4,7 +4,7 @@ import asyncio
 import functools
 import ssl
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import httpx
 from attrs import frozen
@@ -12,8 +12,6 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from labrun_orchestrator.errors import N_, Unavailable
 from labrun_orchestrator.settings import MB, is_secure
-
-T = TypeVar("T")
 
 SECONDS = 10
 MAX_REPLY = 8 * MB
@@ -50,7 +48,7 @@ class Reply:
     body: bytes
     next_page: str | None
 
-    def parse(self, shape: type[T]) -> T:
+    def parse[T](self, shape: type[T]) -> T:
         try:
             return TypeAdapter(shape).validate_json(self.body)
         except ValidationError as invalid:

@@ -40,7 +40,7 @@ class IdTokens:
         """Gives a token's claims. Raises a refusal, or `RemoteError` for want of the keys."""
         try:
             signed = await self._decode(token, keys_url)
-        except (errors.JoseError, ValueError, TypeError):
+        except errors.JoseError, ValueError, TypeError:
             raise Forbidden(
                 "bad_signature", N_("The sign-in is not signed with a key of its sender's.")
             ) from None

@@ -22,7 +22,7 @@ def _names(source: str) -> tuple[frozenset[str], frozenset[str]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(python)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return frozenset(), frozenset()
     read = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
     bound, unvisited = set(), list[ast.AST]([tree])

@@ -4,7 +4,7 @@ import contextlib
 import select
 import threading
 from collections.abc import Iterator
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Executable, Row, Select, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
@@ -14,9 +14,6 @@ from sqlalchemy.orm import Session
 
 from labrun_orchestrator.errors import SetupError
 from labrun_orchestrator.storage.tables import Option, Table
-
-T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
 
 DATABASE_AWAY = (OperationalError, InterfaceError, PoolTimeout)
 
@@ -109,16 +106,16 @@ class Database:
             for statement in statements:
                 connection.execution_options(no_transaction=True).exec_driver_sql(statement)
 
-    def scalar(self, query: Select[T], values: dict[str, Any] | None = None) -> T | None:
+    def scalar[T](self, query: Select[T], values: dict[str, Any] | None = None) -> T | None:
         """Runs one query in a session of its own, as do `scalars` and `rows`."""
         with self.read() as session:
             return session.scalar(query, values)
 
-    def scalars(self, query: Select[T]) -> list[T]:
+    def scalars[T](self, query: Select[T]) -> list[T]:
         with self.read() as session:
             return list(session.scalars(query))
 
-    def rows(self, query: Select[*Ts], values: dict[str, Any] | None = None) -> list[Row[*Ts]]:
+    def rows[*Ts](self, query: Select[*Ts], values: dict[str, Any] | None = None) -> list[Row[*Ts]]:
         with self.read() as session:
             return list(session.execute(query, values))
 

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVarTuple
+from typing import Literal
 
 from attrs import frozen
 from pydantic import BaseModel, Field, computed_field
@@ -21,7 +21,6 @@ from labrun_orchestrator.teaching.classes import Classes
 from labrun_orchestrator.teaching.members import Members, Person
 from labrun_orchestrator.teaching.spreadsheets import as_csv
 
-Ts = TypeVarTuple("Ts")
 Mark = Literal["unreached", "running", "passed", "failed"]
 
 OWN_CELLS = "own"
@@ -219,6 +218,8 @@ def ranked(people: list[Person], stuck: Troubles) -> list[Person]:
     return sorted(people, key=lambda person: stuck.since.get(person.id, float("inf")))
 
 
-def in_class(query: Select[*Ts], classroom: Classroom, lessons: Collection[str]) -> Select[*Ts]:
+def in_class[*Ts](
+    query: Select[*Ts], classroom: Classroom, lessons: Collection[str]
+) -> Select[*Ts]:
     joined = query.join(Member, Member.account_id == Progress.account_id)
     return joined.where(Member.class_id == classroom.id, Progress.lesson.in_(lessons))

@@ -105,7 +105,7 @@ def _from_csv(content: bytes) -> tuple[None, _Found | None]:
         separator = max(readings, key=lambda each: readings[each][2].weight)
         # Below a quote that is never closed, all would be one cell, and so would one more line.
         *earlier, last = _rows(f"{text}\n.", separator)
-    except (UnicodeError, csv.Error):
+    except UnicodeError, csv.Error:
         raise _unreadable() from None
     if last != ["."]:
         message = N_("Row %(row)d has a quotation mark that is never closed.")

@@ -1,7 +1,6 @@
 """Reaching the lab of whoever sends a request."""
 
 import time
-from typing import TypeVar
 
 from attrs import frozen
 from labrun_lab.protocol.errors import Code, Declined
@@ -15,8 +14,6 @@ from labrun_orchestrator.storage.tables import Account
 from starlette.concurrency import run_in_threadpool
 
 from labrun_web.live.wakeups import POLL_SECONDS, Wakeups
-
-T = TypeVar("T")
 
 _START_SECONDS = 60
 
@@ -46,7 +43,7 @@ class LabAccess:
                     raise Declined(lab.reason or Code.LAB_NOT_RUNNING)
                 await listener.wait(POLL_SECONDS)
 
-    async def call_if_running(
+    async def call_if_running[T](
         self,
         account: Account,
         lesson_id: str,

@@ -8,11 +8,9 @@ import contextlib
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
-
-T = TypeVar("T")
 
 _SHARE = 0.15
 """Of a core, for all accounts together, once they have used their allowances."""
@@ -54,7 +52,7 @@ class OutputBudget:
         async with queue.fetching:
             yield
 
-    async def spend(
+    async def spend[T](
         self, account_id: str, key: object, work: Callable[[], T], *, is_small: bool = False
     ) -> T:
         """Does `work` in a thread. Calls that wait together with the same `key` share a result.
@@ -73,7 +71,7 @@ class OutputBudget:
             result: T = queue.result
             return result
 
-    async def _charged(
+    async def _charged[T](
         self, account_id: str, work: Callable[[], T], threads: anyio.CapacityLimiter | None
     ) -> T:
         def timed() -> tuple[T, float]:

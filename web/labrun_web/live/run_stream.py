@@ -4,7 +4,6 @@ import contextlib
 import time
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
-from typing import TypeVar
 
 from attrs import frozen
 from labrun_lab.protocol.errors import ChannelClosed, LabError
@@ -21,8 +20,7 @@ from starlette.concurrency import run_in_threadpool
 from labrun_web.live.output_budget import OutputBudget
 from labrun_web.live.wakeups import POLL_SECONDS, Listener, Wakeups
 
-T = TypeVar("T")
-Prepare = Callable[[Run, list[Event]], T]
+type Prepare[T] = Callable[[Run, list[Event]], T]
 """Makes events ready to be sent. It is called in a thread, and its result may be shared."""
 
 _SMALL_BYTES = 4096
@@ -50,7 +48,7 @@ class RunStreams:
             run = await run_in_threadpool(self._runs.summary, run.account_id, run.id)
         return run
 
-    async def stored_events(self, run: Run, prepare: Prepare[T], after: int = 0) -> T:
+    async def stored_events[T](self, run: Run, prepare: Prepare[T], after: int = 0) -> T:
         def work() -> T:
             whole = run if has_events(run) else self._runs.get(run.account_id, run.id)
             return prepare(
@@ -61,9 +59,9 @@ class RunStreams:
         key = (prepare, run.id, run.size, after)
         return await self._budget.spend(run.account_id, key, work, is_small=is_small)
 
-    async def stream(
+    async def stream[T](
         self, run: Run, prepare: Prepare[T], after: int = 0
-    ) -> AsyncGenerator[Run | T, None]:
+    ) -> AsyncGenerator[Run | T]:
         """Gives the run whenever its status changes, and between those its events, to its end."""
         status = None
         with self._wakeups.listen(run.account_id) as listener:
@@ -87,9 +85,9 @@ class RunStreams:
                         continue
                 await listener.wait(0.5 if run.status == RunStatus.RUNNING else POLL_SECONDS)
 
-    async def _live_events(
+    async def _live_events[T](
         self, run: Run, listener: Listener, prepare: Prepare[T], after: int
-    ) -> AsyncGenerator[tuple[int, T], None]:
+    ) -> AsyncGenerator[tuple[int, T]]:
         """Gives the worker's batches, each with its last number, until there is news of the run."""
 
         def work(batch: bytes) -> tuple[int, T]:

@@ -4,7 +4,7 @@ import os
 import secrets
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, ParamSpec, TypeVar
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import anyio
@@ -19,9 +19,6 @@ from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
 
 from labrun_web.security.cookies import Cookie
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _INVITATION_SECONDS = 2 * 3600
 SECOND_FACTOR = "/second-factor"
@@ -125,7 +122,9 @@ class Authentication:
     def keep_invitation(self, request: Request, response: Response, invitation: str) -> None:
         self._invitation_cookie.set(request, response, invitation, _INVITATION_SECONDS)
 
-    async def run_password_hash(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def run_password_hash[**P, T](
+        self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Makes a call that hashes a password. A class that signs up must not take every thread."""
         return await anyio.to_thread.run_sync(partial(call, *args, **kwargs), limiter=self._hashing)
 

@@ -32,7 +32,7 @@ class Reservation:
     """Of the lesson that it ran last, and of JupyterLab once that was opened."""
     preloaded: MemoryProfile | None = None
     """Of a lesson that it has imported for, and not run yet. That gives way to others."""
-    running: list["AdmissionRequest"] = field(default_factory=list)
+    running: list[AdmissionRequest] = field(default_factory=list)
     """Its runs that may still reach their peak."""
     report_pending: bool = False
     """Whether it ran under an earlier worker, and has yet to say what it holds."""
@@ -69,7 +69,7 @@ class Reservation:
         is_new = all(it is JUPYTERLAB for it in self.all_profiles)
         return profile.lesson in self.kernels and is_new
 
-    def grant(self, request: "AdmissionRequest") -> None:
+    def grant(self, request: AdmissionRequest) -> None:
         self.profiles = self._profiles_with(request.profile)
         if self.preloaded and self.preloaded.lesson == request.profile.lesson:
             self.preloaded = None

@@ -115,7 +115,7 @@ class Link(Client):
                     self._greeted.set()
         except ProtocolError as broken:
             return broken
-        except (OSError, asyncio.IncompleteReadError):
+        except OSError, asyncio.IncompleteReadError:
             pass
         finally:
             self.close()

@@ -95,7 +95,7 @@ class RunExecutor:
         try:
             try:
                 await race(self._hand_over(), self._enforce_deadline(), self._keep_saving())
-            except (ChannelClosed, ProtocolError):
+            except ChannelClosed, ProtocolError:
                 raise
             except Exception:
                 self._logger.exception("a run could not be executed")

@@ -243,7 +243,7 @@ def _check(source: str, cell: Cell, hint: str) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-    except (SyntaxError, ValueError, MemoryError):
+    except SyntaxError, ValueError, MemoryError:
         return source  # Running it reports the fault.
     expression = "None"
     if tree.body and isinstance(tree.body[-1], ast.Expr):

@@ -111,5 +111,5 @@ def _statements(source: str) -> list[ast.stmt] | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source).body
-    except (SyntaxError, ValueError, MemoryError, RecursionError):
+    except SyntaxError, ValueError, MemoryError, RecursionError:
         return None

@@ -29,7 +29,7 @@ def _may_matter(source: str, later: set[str]) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return True
     for node in ast.walk(tree):
         match node:

@@ -31,5 +31,5 @@ def _lexer(language: str) -> Lexer:
 
 
 @lru_cache
-def _formatter(class_prefix: str) -> "HtmlFormatter[str]":
+def _formatter(class_prefix: str) -> HtmlFormatter[str]:
     return HtmlFormatter(nowrap=True, classprefix=class_prefix)

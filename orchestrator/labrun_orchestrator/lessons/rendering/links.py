@@ -100,7 +100,7 @@ class Links:
         for mime, text in bundle.items():
             try:
                 data = text.encode() if text.lstrip().startswith("<") else base64.b64decode(text)
-            except (binascii.Error, ValueError):
+            except binascii.Error, ValueError:
                 continue
             stem, ending = posixpath.splitext(unquote(name))
             return self._asset(stem + (mimetypes.guess_extension(mime) or ending), data)

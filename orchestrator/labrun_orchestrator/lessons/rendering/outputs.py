@@ -73,7 +73,7 @@ def render_markdown(text: str) -> str:
     try:
         syntax.parse(passage)
         parts = Renderer(passage, None).parts()
-    except (limits.Unreadable, RecursionError):
+    except limits.Unreadable, RecursionError:
         return _text(text)
     return "".join(part.html for part in parts if isinstance(part, Html))
 
