@@ -114,9 +114,11 @@ def thirty(ours: Labrun, hub: Hub) -> Iterator[Row]:
 
 def reading(ours: Labrun, hub: Hub, samples: int) -> Iterator[Row]:
     def theirs(user: str) -> float:
-        with contextlib.suppress(PeerFailed), hub.ready_kernel(user) as kernel:
-            time.sleep(2)
-            return timed(run_cell, kernel, REAL_CELL)
+        with contextlib.suppress(PeerFailed):
+            hub.start(user)
+            with hub.ready_kernel(user) as kernel:
+                time.sleep(2)
+                return timed(run_cell, kernel, REAL_CELL)
         return math.nan
 
     mine, hubs = [], []
@@ -168,6 +170,7 @@ def warmed_class(ours: Labrun, hub: Hub, size: int = 50) -> Iterator[Row]:
     yield Row(f"Warming up a class of {size}", [taken], [said], "the board's estimate", 1)
 
     users, kernels = [hub.new_user() for _ in range(size)], []
+    at_once(hub.start, users)  # All of them first, or a kernel may take a server's port.
     at_once(lambda user: kernels.append(hub.ready_kernel(user)), users)
     time.sleep(5)
     theirs = at_once(lambda kernel: run_cell(kernel, REAL_CELL), kernels) if kernels else []

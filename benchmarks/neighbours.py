@@ -36,8 +36,12 @@ for _ in range(10**9):
 """
 COMPUTING = "sum(number * number for number in range(20_000_000))"
 FLOODS = {
-    "output": "while true; do seq 1000000; done",
-    "the disk": "while :; do dd if=/dev/zero of=flood bs=1M count=200 conv=fsync; done 2>/dev/null",
+    "their terminals": ("while :; do seq 1000000; done", "command"),
+    "a cell's output": ("while True: print('x' * 80)", "cell"),
+    "the disk": (
+        "while :; do dd if=/dev/zero of=a bs=1M count=200 conv=fsync; done &>b",
+        "command",
+    ),
 }
 IMAGES = """
 import os, time
@@ -99,11 +103,11 @@ def floods(server: Server) -> Iterator[Row]:
         "autosave": lambda: reader.save(block, "edit", os.urandom(200).hex()),
     }
     quiet = {name: repeated(100, task) for name, task in tasks.items()}
-    for what, command in FLOODS.items():
+    for what, flood in FLOODS.items():
         at_once(lambda each: each.sh("true"), flooders)
         watching = multiprocessing.get_context("fork").Process(target=_watch, args=[flooders])
         watching.start()
-        runs = {each: each.start(command) for each in flooders}
+        runs = {each: each.start(*flood) for each in flooders}
         time.sleep(25)
         busy = {name: repeated(100, task) for name, task in tasks.items()}
         assert {each.look(run)["status"] for each, run in runs.items()} == {"running"}

@@ -56,8 +56,7 @@ class Hub:
         assert '"ready": true' in self.api.get(f"/hub/api/users/{user}/server/progress").text
 
     def ready_kernel(self, user: str) -> ClientConnection:
-        """Starts a server and a kernel, and has that run a first trivial cell."""
-        self.start(user)
+        """Starts a kernel, and has it run a first trivial cell."""
         run_cell(kernel := self.kernel(user))
         return kernel
 

@@ -256,3 +256,11 @@ def test_importing_ahead_takes_nothing_from_the_lesson_that_runs_and_is_not_paid
     assert host.admission.free == before - 100 * MB
     assert host.admission.request(lab, next_one).granted.is_set()
     assert host.admission.free == before + 700 * MB
+
+
+@pytest.mark.parametrize(("preloaded", "goes_on"), [(None, True), ("a", False)])
+def test_a_kernel_that_has_only_imported_ahead_is_no_way_past_the_line(preloaded, goes_on):
+    host = Host(400)
+    status = Status(memory=150 * MB, kernels={"a": 100 * MB}, preloaded=preloaded)
+    host.admission.report(lab := host.lab(), status)
+    assert host.admission.request(lab, profile("a", 900)).granted.is_set() == goes_on

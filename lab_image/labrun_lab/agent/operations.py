@@ -80,6 +80,7 @@ class Agent:
             kernels=self._sessions.kernel_memory(),
             dropped=self._sessions.dropped,
             disk=usage.disk(),
+            preloaded=spare.lesson,
         )
 
     async def terminal(self, channel: Channel, request: m.OpenTerminal) -> None:

@@ -58,6 +58,8 @@ class Status(Message):
     kernels: Annotated[dict[str, Size], Bounds(max_length=16)] = field(default_factory=dict)
     dropped: Annotated[list[FilePath], Bounds(max_length=50)] = field(default_factory=list)
     disk: Size = 0
+    preloaded: FilePath | None = None
+    """The lesson in `kernels` whose kernel has only imported ahead."""
 
 
 class GetStatus(Request[Status], op="status"):

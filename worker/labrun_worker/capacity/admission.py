@@ -96,7 +96,7 @@ class Admission:
         """Records what a lab uses."""
         before = reservation.set_aside
         reservation.used, reservation.kernels = status.memory, status.kernels
-        reservation.report_pending = False
+        reservation.unused_kernel, reservation.report_pending = status.preloaded, False
         # The host's last measurement may be from before the lab took this.
         self._memory_free -= max(0, before - reservation.set_aside)
 

@@ -28,6 +28,8 @@ class Reservation:
     used: int = 0
     kernels: dict[str, int] = field(default_factory=dict)
     """The memory of each, by lesson."""
+    unused_kernel: str | None = None
+    """The lesson among those for which no run has been admitted, as it has only imported ahead."""
     profiles: list[MemoryProfile] = field(default_factory=list)
     """Of the lesson that it ran last, and of JupyterLab once that was opened."""
     preloaded: MemoryProfile | None = None
@@ -66,8 +68,8 @@ class Reservation:
 
     def resumes(self, profile: MemoryProfile) -> bool:
         """Whether it was in this lesson under an earlier worker, and so was admitted then."""
-        is_new = all(it is JUPYTERLAB for it in self.all_profiles)
-        return profile.lesson in self.kernels and is_new
+        has_run = profile.lesson in self.kernels and profile.lesson != self.unused_kernel
+        return has_run and all(it is JUPYTERLAB for it in self.profiles)
 
     def grant(self, request: AdmissionRequest) -> None:
         self.profiles = self._profiles_with(request.profile)

@@ -6,16 +6,17 @@ import os
 import re
 import signal
 import termios
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from labrun_lab.agent.paths import RUNTIME, SYSTEM, environment_for, working_folder
 from labrun_lab.agent.processes import Process
+from labrun_lab.agent.terminal.flood import Flood
 from labrun_lab.keyboard import reads_single_keys, waits_for_keys
 from labrun_lab.protocol.messages import LessonContext
 
 _MAX_TYPED_AHEAD = 1024 * 1024
-_FLOOD_PAUSE = 0.002
 
 
 class Shell:
@@ -38,6 +39,7 @@ class Shell:
         self._mark = re.compile(re.escape(self._mark_start) + rb"(\w+);(\d+)\x07")
         self._unread = b""
         self._unwritten = bytearray()
+        self._flood = Flood()
         self._loop = asyncio.get_running_loop()
         # Our own handle on the far side keeps reads from failing between two programs.
         self._pty, self._tty = os.openpty()
@@ -73,6 +75,7 @@ class Shell:
 
     def type(self, keys: bytes) -> None:
         if self.alive and len(self._unwritten) < _MAX_TYPED_AHEAD:
+            self._hurry()
             self._unwritten += keys
             self._write()
 
@@ -107,6 +110,7 @@ class Shell:
         An interrupt would kill it, with no chance to save its text.
         """
         if self.alive:
+            self._hurry()
             self._unwritten.clear()
             termios.tcflush(self._tty, termios.TCIFLUSH)
             takes_ctrl_c = termios.tcgetattr(self._pty)[3] & termios.ISIG
@@ -135,9 +139,14 @@ class Shell:
             self._loop.add_reader(self._pty, self._on_readable)
 
     def _on_readable(self) -> None:
-        if self._read() > 16 * 1024:
+        if pause := self._flood.pause_after(self._read(), time.monotonic()):
             self._loop.remove_reader(self._pty)
-            self._loop.call_later(_FLOOD_PAUSE, self._listen)
+            self._loop.call_later(pause, self._listen)
+
+    def _hurry(self) -> None:
+        """Reads at full speed again, since somebody waits for an answer."""
+        self._flood = Flood()
+        self._listen()
 
     def _read(self) -> int:
         data = bytearray()
