@@ -56,6 +56,7 @@ del sys.path[0]  # IPython adds the current folder itself, behind the standard l
 
 app: Any = IPKernelApp.instance()
 app.initialize([*sys.argv[1:], *_OPTIONS])
+app.kernel._execute_sleep = 0  # It lets output overtake the reply. The agent waits for both.
 outputs: Any = [sys.stdout, sys.stderr]
 app.shell.events.register("pre_run_cell", streams.Streams(outputs).begin_cell)
 streams.keep_threads_with_their_cells(app.shell)
