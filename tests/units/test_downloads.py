@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import socket
+import ssl
 import threading
 
 import pytest
+import uvloop
 from labrun_lab import outbound
 from labrun_lab.outbound import NotPublic, Outbound, is_public
 from labrun_worker.downloads import sources
@@ -305,3 +307,18 @@ def test_a_small_cache_fails_no_download(internet, new_cache):
         return await asyncio.gather(*(fetch(cache, url) for url in internet.pages))
 
     assert list(map(len, asyncio.run(together(new_cache(MB))))) == [700_000, 700_000, 2 * MB]
+
+
+def test_a_source_that_hangs_up_before_a_slow_reader_is_done_loses_nothing(internet, monkeypatch):
+    async def read_slowly():
+        request, size = Request.from_lab("GET", "https://data.example/big", [], b""), 0
+        async with Sources(Outbound(NAMED, "localhost")).open(request) as response:
+            async for part in response.body:
+                size += len(part)
+                await asyncio.sleep(0.002)
+        return size
+
+    trusting = ssl.create_default_context(cafile=internet.authority)
+    monkeypatch.setattr(sources, "_tls", lambda: trusting)
+    internet.pages["https://data.example/big"] = Page(bytes(10 * MB))
+    assert uvloop.run(read_slowly()) == 10 * MB  # The worker's loop.

@@ -6,26 +6,27 @@ import functools
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import httpcore
 import httpx
 import structlog
+from anyio import BrokenResourceError
 from attrs import frozen
-from labrun_lab.outbound import NotPublic, Outbound, Streams, origin_of
+from labrun_lab.outbound import NotPublic, Outbound, origin_of
 from labrun_orchestrator.lessons.network import READING, normalise
 from labrun_orchestrator.settings import MB
 from labrun_orchestrator.states import DownloadOutcome
 
 from labrun_worker.downloads.messages import Refused, Request, Response, for_lab, header
+from labrun_worker.downloads.stream import SourceStream
 
 MAX_BYTES = 2048 * MB
 _MAX_REDIRECTS = 10
 _SILENT_SECONDS = 60
 _LONGEST_SECONDS = 30 * 60
 _REDIRECTS = (301, 302, 303, 307, 308)
-_FAULTS = (OSError, ValueError, httpcore.ProtocolError, httpcore.NetworkError)
+_FAULTS = (OSError, ValueError, httpcore.ProtocolError, httpcore.NetworkError, BrokenResourceError)
 
 log = structlog.get_logger()
 
@@ -67,11 +68,11 @@ class Sources:
             headers=[(name.encode(), value.encode("latin-1")) for name, value in headers],
             content=request.body,
         )
-        http = httpcore.AsyncHTTP11Connection(asked.url.origin, _Stream((reader, writer)))
+        stream = SourceStream((reader, writer), _SILENT_SECONDS)
+        http = httpcore.AsyncHTTP11Connection(asked.url.origin, stream)
         async with asyncio.timeout(_SILENT_SECONDS):
             if url.scheme == "https":
-                await writer.start_tls(_tls(), server_hostname=host)
-                connection.callback(writer.transport.abort)
+                await stream.start_tls(_tls(), host)
             answer = await http.handle_async_request(asked)
         connection.push_async_callback(answer.aclose)
         given = [(name.decode().lower(), value.decode("latin-1")) for name, value in answer.headers]
@@ -114,24 +115,3 @@ def _as_refusal(request: Request) -> Iterator[None]:
 @functools.cache
 def _tls() -> ssl.SSLContext:
     return httpx.create_ssl_context()
-
-
-class _Stream(httpcore.AsyncNetworkStream):
-    """A checked connection, as httpcore wants one."""
-
-    def __init__(self, streams: Streams) -> None:
-        self._reader, self._writer = streams
-
-    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        async with asyncio.timeout(_SILENT_SECONDS):
-            return await self._reader.read(max_bytes)
-
-    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        self._writer.write(buffer)
-        await self._writer.drain()
-
-    async def aclose(self) -> None:
-        self._writer.transport.abort()
-
-    def get_extra_info(self, info: str) -> Any:
-        return None
