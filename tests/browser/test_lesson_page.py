@@ -163,7 +163,7 @@ def test_a_page_left_open_does_not_write_into_the_next_learners_account(site, pa
 def test_the_page_stays_usable_in_a_flood(page):
     page.locator(".xterm").click()
     page.keyboard.type("yes\n")
-    write(block(page, 1), "while True: print(1)")
+    write(block(page, 1), r"while True: print('1\n' * 9 + '1')")
     expect(run(block(page, 1), "running")).to_contain_text("too much output")
     block(page, 1).locator("[data-do=stop]").click()
     expect(block(page, 1)).to_have_attribute("data-status", "stopped")
