@@ -108,7 +108,7 @@ def floods(server: Server) -> Iterator[Row]:
         watching = multiprocessing.get_context("fork").Process(target=_watch, args=[flooders])
         watching.start()
         runs = {each: each.start(*flood) for each in flooders}
-        time.sleep(25)
+        time.sleep(120 if what == "their terminals" else 25)  # Until they are paced.
         busy = {name: repeated(100, task) for name, task in tasks.items()}
         assert {each.look(run)["status"] for each, run in runs.items()} == {"running"}
         watching.terminate()
