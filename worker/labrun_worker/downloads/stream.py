@@ -15,8 +15,7 @@ class SourceStream(httpcore.AsyncNetworkStream):
     """A source's bytes, of which none may take longer than `silent_seconds` to come."""
 
     def __init__(self, streams: Streams, silent_seconds: float) -> None:
-        self._stream: ByteStream = (plain := _Plain(streams))
-        self._plain = plain
+        self._stream: ByteStream = _Plain(streams)
         self._silent_seconds = silent_seconds
 
     async def start_tls(
@@ -27,7 +26,7 @@ class SourceStream(httpcore.AsyncNetworkStream):
     ) -> Self:
         # Not uvloop's own, which drops what is still unread when a source hangs up.
         self._stream = await TLSStream.wrap(
-            self._plain,
+            self._stream,
             hostname=server_hostname,
             ssl_context=ssl_context,
             standard_compatible=False,
@@ -46,7 +45,7 @@ class SourceStream(httpcore.AsyncNetworkStream):
             await self._stream.send(buffer)
 
     async def aclose(self) -> None:
-        await self._plain.aclose()
+        await self._stream.aclose()
 
     def get_extra_info(self, info: str) -> Any:
         return None
