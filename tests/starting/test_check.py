@@ -134,3 +134,10 @@ def test_a_whole_book_with_a_time_limit_several_jobs_and_causes(tmp_path):
         ("1", "The program absent is missing"),
     ]
     assert check(tmp_path, "--no-run", "--lesson", "7-*") == (1, "")
+
+
+def test_waiting_for_a_cpu_is_not_held_against_a_block(tmp_path):
+    source = "import time\nend = time.time() + 12\nwhile time.time() < end: pass"
+    (tmp_path / "a.md").write_text(f"```python\n{source}\n```\n")
+    status, output = check(tmp_path, "--timeout", "10", LABRUN_LAB_CPUS="0.3")
+    assert (status, "Blocks run: 1." in output) == (0, True), output

@@ -103,12 +103,13 @@ class Process:
 
 async def own_time() -> AsyncIterator[float]:
     """Gives the seconds for which the lab's programs compute or sleep, a few at a time."""
-    used = cpu_seconds()
+    used, now = cpu_seconds(), time.monotonic()
     while True:
         await asyncio.sleep(_OWN_TIME_TICK)
-        before, used = used, cpu_seconds()
+        before, then, used, now = used, now, cpu_seconds(), time.monotonic()
         is_ready = _activity(all_pids() - {os.getpid()})[1]
-        yield max(0, used - before) if is_ready else _OWN_TIME_TICK
+        computed = min(max(0, used - before), now - then)  # Several cores at once count once.
+        yield computed if is_ready else _OWN_TIME_TICK
 
 
 def _activity(pids: Iterable[int]) -> tuple[float, bool]:

@@ -9,7 +9,6 @@ from labrun_lab.protocol.eventlog import MAX_TEXT, Event, EventLog
 from labrun_lab.protocol.messages import CheckResult, Execute, RunResult
 
 _COALESCE_SECONDS = 0.025
-_CHECK_SECONDS, _UNTIL_STOPPED = 10, 1_000_000
 _OVERWRITTEN_FRAME = re.compile(r"\r(?:(?!\x1b\[\d*A)[^\r\n])*+(?=\r[^\r\n])")
 
 
@@ -23,7 +22,7 @@ class Run:
         self.source = request.source
         self.check = request.check
         self.seconds = request.seconds
-        self.check_seconds = _CHECK_SECONDS if request.seconds is None else _UNTIL_STOPPED
+        self.check_seconds = request.check_seconds
         self.context = request.context
         self.log = EventLog()
         self.late = EventLog()

@@ -104,6 +104,7 @@ class Execute(LessonRequest[RunResult], op="run"):
     block: str | None = None
     seconds: float | None = field(default=None, metadata=UNLESS_DEFAULT)
     """After which it is stopped, with its check. Time spent waiting for a CPU does not count."""
+    check_seconds: float = field(default=10, metadata=UNLESS_DEFAULT)
 
 
 class LateOutput(Message):

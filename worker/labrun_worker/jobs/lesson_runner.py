@@ -14,6 +14,8 @@ from labrun_orchestrator.storage.tables import LessonMemory, Run, new_id
 from labrun_worker.labs.throwaway import ThrowawayLab
 from labrun_worker.runs import unstored
 
+_STARVED_SECONDS = 180
+"""How long a block may wait for a CPU or the disk, on top of its own time."""
 _SILENT_SECONDS = 180
 _MARGIN = 1.05
 """Learners write more than the solution does."""
@@ -37,10 +39,10 @@ class LessonRunner:
         """Gives the block's run, which is not stored, and whether it asked for input."""
         lesson = self._lesson
         context = await self._lab.preparer.prepare(lesson.course, lesson.context("en", block.id))
-        async with asyncio.timeout(self._seconds + _SILENT_SECONDS):
+        async with asyncio.timeout(self._seconds + _STARVED_SECONDS + _SILENT_SECONDS):
             source, before = block.solved_source, await self._lab.status()
             request = Execute(id=new_id(), context=context, kind=block.kind, source=source)
-            request.check, self._highest = block.check, 0
+            request.check, request.seconds, self._highest = block.check, self._seconds, 0
             executing = asyncio.create_task(self._execute(request, block))
             await race(executing, self._sample_memory())
             self._record_memory(before, await self._lab.status())
@@ -62,7 +64,7 @@ class LessonRunner:
         return found
 
     async def _execute(self, request: Execute, block: Block) -> tuple[Run, bool]:
-        outcome = await unstored.execute(self._lab.link, request, self._seconds)
+        outcome = await unstored.execute(self._lab.link, request, self._seconds + _STARVED_SECONDS)
         ending = Ending.of(outcome.result, block, out_of_time=not outcome.prompted)
         return ending.as_run(block.id, request.source, outcome.events), outcome.prompted
 

@@ -20,6 +20,7 @@ IN_ALL = 20
 _STARVED = 20
 """A step that takes this many times its limit, and a minute, has not been given the CPU."""
 _LEAST_SECONDS = 0.02
+_UNTIL_STOPPED = 1_000_000
 _OUR_FAULTS = (Code.LAB_FAILED, "no_kernel", "terminal_failed")
 _ENDS_THE_KERNEL = ("kernel_exited", "kernel_restarted")
 
@@ -84,6 +85,7 @@ class SubmissionRunner:
     async def _execute(self, step: Step) -> unstored.Outcome:
         request = Execute(id=new_id(), context=await self._context(step), kind=step.kind)
         request.source, request.check, request.seconds = step.source, step.check, self._seconds
+        request.check_seconds = _UNTIL_STOPPED
         async with asyncio.timeout(longest := _STARVED * self._seconds + 60):
             outcome = await unstored.execute(self._lab.link, request, 2 * longest)
         if outcome.result.reason in _OUR_FAULTS:
