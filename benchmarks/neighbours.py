@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from labrun_orchestrator.storage.tables import Progress, Run
 from measuring import at_once, median, note, p95, peak_mb, repeated, restart_peak, seconds, timed
@@ -20,6 +21,16 @@ from support.servers import Server
 
 Row = tuple[str, str, str, float]
 """What is measured, its reference, its figure, and their ratio."""
+
+
+class Flood(NamedTuple):
+    """What is flooded, by which run, and for how long before the measuring begins."""
+
+    what: str
+    source: str
+    kind: str
+    seconds: int
+
 
 REDRAWING = """
 import pandas
@@ -36,11 +47,13 @@ for _ in range(10**9):
 """
 COMPUTING = "sum(number * number for number in range(20_000_000))"
 FLOODS = {
-    "their terminals": ("while :; do seq 1000000; done", "command"),
-    "a cell's output": ("while True: print('x' * 80)", "cell"),
-    "the disk": (
+    "terminals": Flood("their terminals", "while :; do seq 1000000; done", "command", 120),
+    "cells": Flood("a cell's output", "while True: print('x' * 80)", "cell", 25),
+    "disk": Flood(
+        "the disk",
         "while :; do dd if=/dev/zero of=a bs=1M count=200 conv=fsync; done &>b",
         "command",
+        25,
     ),
 }
 IMAGES = """
@@ -95,7 +108,7 @@ def endless_loops(server: Server) -> Iterator[Row]:
     yield _times(title, median(quiet), median(busy))
 
 
-def floods(server: Server) -> Iterator[Row]:
+def flooding(flood: Flood, server: Server) -> Iterator[Row]:
     reader, flooders = server.learner(), [server.learner() for _ in range(15)]
     block = reader.blocks()[0]["id"]
     tasks = {
@@ -103,20 +116,19 @@ def floods(server: Server) -> Iterator[Row]:
         "autosave": lambda: reader.save(block, "edit", os.urandom(200).hex()),
     }
     quiet = {name: repeated(100, task) for name, task in tasks.items()}
-    for what, flood in FLOODS.items():
-        at_once(lambda each: each.sh("true"), flooders)
-        watching = multiprocessing.get_context("fork").Process(target=_watch, args=[flooders])
-        watching.start()
-        runs = {each: each.start(*flood) for each in flooders}
-        time.sleep(120 if what == "their terminals" else 25)  # Until they are paced.
-        busy = {name: repeated(100, task) for name, task in tasks.items()}
-        assert {each.look(run)["status"] for each, run in runs.items()} == {"running"}
-        watching.terminate()
-        at_once(Learner.stop_lab, flooders)
-        for task in tasks:
-            for name, figure in (("median", median), ("95th percentile", p95)):
-                title = f"Another's {task}, {name}: quiet; beside 15 labs that flood {what}"
-                yield _times(title, figure(quiet[task]), figure(busy[task]))
+    at_once(lambda each: each.sh("true"), flooders)
+    watching = multiprocessing.get_context("fork").Process(target=_watch, args=[flooders])
+    watching.start()
+    runs = {each: each.start(flood.source, flood.kind) for each in flooders}
+    time.sleep(flood.seconds)
+    busy = {name: repeated(100, task) for name, task in tasks.items()}
+    assert {each.look(run)["status"] for each, run in runs.items()} == {"running"}
+    watching.terminate()
+    at_once(Learner.stop_lab, flooders)
+    for task in tasks:
+        for name, figure in (("median", median), ("95th percentile", p95)):
+            title = f"Another's {task}, {name}: quiet; beside 15 labs that flood {flood.what}"
+            yield _times(title, figure(quiet[task]), figure(busy[task]))
 
 
 def _watch(tabs: list[Learner]) -> None:
@@ -138,13 +150,13 @@ def widgets(server: Server) -> Iterator[Row]:
     quiet = {name: repeated(100, task) for name, task in tasks.items()}
     (flooder := server.learner()).cell("import ipywidgets; widget = ipywidgets.Button()")
     model = flooder.cell("print(widget.model_id, end='')")["text"]
-    flooding = multiprocessing.get_context("fork").Process(target=_flood, args=[flooder, model])
-    flooding.start()
+    sending = multiprocessing.get_context("fork").Process(target=_flood, args=[flooder, model])
+    sending.start()
     flooder.start(FLOODING, "cell")
     time.sleep(10)
     busy = {name: repeated(100, task) for name, task in tasks.items()}
-    assert flooding.is_alive()
-    flooding.terminate()
+    assert sending.is_alive()
+    sending.terminate()
     flooder.stop_lab()
     for task in tasks:
         for name, figure in (("median", median), ("95th percentile", p95)):
@@ -236,8 +248,9 @@ def _memory(title: str, server: Server, process: str, work: Callable[[], object]
 
 
 def main() -> None:
-    every = (waiting, course_files, failed_blocks, redrawing, widgets, endless_loops, floods)
+    every = (waiting, course_files, failed_blocks, redrawing, widgets, endless_loops)
     parts = {each.__name__: each for each in every}
+    parts |= {name: partial(flooding, flood) for name, flood in FLOODS.items()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     lines = ["| What | Reference | Figure | Ratio |", "| --- " * 4 + "|"]

@@ -128,6 +128,7 @@ class Settings(BaseSettings):
     lab_processes: int = Field(256, ge=64)
     home_mb: int = Field(1024, ge=32)
     home_quota: bool = True
+    home_mb_per_second: int = Field(10, ge=0)
     time_zone: Annotated[str, AfterValidator(_time_zone)] = "UTC"
     run_seconds: PositiveInt = 30 * 60
     idle_seconds: PositiveInt = 30 * 60

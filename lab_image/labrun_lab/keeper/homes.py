@@ -142,8 +142,8 @@ async def export_home(channel: Channel, request: ExportHome) -> None:
     async with _scratch() as scratch:
         copy = scratch / ("home" + path.suffix)
         with contextlib.ExitStack() as undo:
-            if request.paused:
-                await _call("sync")
+            if request.paused:  # Not `sync`, which would wait for other labs' limited writes too.
+                await asyncio.to_thread(loop.flush, path)
             else:  # Keeps a lab from starting on it until the copy is made.
                 undo.callback(os.close, image := os.open(path, os.O_RDONLY))
                 await _lock(image, 3)

@@ -89,6 +89,15 @@ def with_priority(lab: dict[str, Any], priority: Priority) -> dict[str, Any]:
     return lab | {"HostConfig": lab["HostConfig"] | {"CpuShares": int(priority)}}
 
 
+def with_write_limit(lab: dict[str, Any], mb_per_second: int) -> dict[str, Any]:
+    """Limits writing to the home, unless that is a folder, which has no device of its own."""
+    home = lab["HostConfig"]["Mounts"][0]["VolumeOptions"]["DriverConfig"]["Options"]
+    if home["type"] != "ext4" or not mb_per_second:
+        return lab
+    limit = {"Path": home["device"], "Rate": mb_per_second * MB}
+    return lab | {"HostConfig": lab["HostConfig"] | {"BlkioDeviceWriteBps": [limit]}}
+
+
 def home_mount(path: str, kind: str, labels: dict[str, str]) -> dict[str, Any]:
     """A nameless volume, which goes with its container. The home behind it stays."""
     if kind == "ext4":

@@ -32,6 +32,8 @@ class LabContainers:
         async with self._keeper.mount(home, limits.home_mb, create=create) as mount:
             lab = specifications.lab(self._image, limits, mount, volumes, self._settings)
             lab = specifications.with_priority(lab, priority)
+            if role == "lab":  # Throwaway labs are few, and each would wait for its course's data.
+                lab = specifications.with_write_limit(lab, self._settings.home_mb_per_second)
             await asyncio.to_thread(self._engine.start, name, role, lab)
 
     async def attach(self, name: str, on_log: Callable[[str], None]) -> Link:
