@@ -71,12 +71,12 @@ class Admission:
 
     def grant_if_plenty(self, reservation: Reservation, profile: MemoryProfile) -> bool:
         """Sets a lesson's memory aside for preloading, where that holds nobody up."""
-        reservation.preloaded = None
+        reservation.preload_profile = None
         if profile in reservation.profiles:
             return True
         if self.waiting or self.free - reservation.growth_for(profile) < _PLENTY:
             return False
-        reservation.preloaded = profile
+        reservation.preload_profile = profile
         return True
 
     def finish(self, request: AdmissionRequest) -> None:
@@ -96,7 +96,7 @@ class Admission:
         """Records what a lab uses."""
         before = reservation.set_aside
         reservation.used, reservation.kernels = status.memory, status.kernels
-        reservation.unused_kernel, reservation.report_pending = status.preloaded, False
+        reservation.reported_preload, reservation.report_pending = status.preloaded, False
         # The host's last measurement may be from before the lab took this.
         self._memory_free -= max(0, before - reservation.set_aside)
 

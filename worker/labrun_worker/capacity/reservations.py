@@ -28,11 +28,11 @@ class Reservation:
     used: int = 0
     kernels: dict[str, int] = field(default_factory=dict)
     """The memory of each, by lesson."""
-    unused_kernel: str | None = None
+    reported_preload: str | None = None
     """The lesson among those for which no run has been admitted, as it has only imported ahead."""
     profiles: list[MemoryProfile] = field(default_factory=list)
     """Of the lesson that it ran last, and of JupyterLab once that was opened."""
-    preloaded: MemoryProfile | None = None
+    preload_profile: MemoryProfile | None = None
     """Of a lesson that it has imported for, and not run yet. That gives way to others."""
     running: list[AdmissionRequest] = field(default_factory=list)
     """Its runs that may still reach their peak."""
@@ -51,7 +51,7 @@ class Reservation:
 
     @property
     def all_profiles(self) -> list[MemoryProfile]:
-        return [*self.profiles, self.preloaded] if self.preloaded else self.profiles
+        return [*self.profiles, self.preload_profile] if self.preload_profile else self.profiles
 
     @property
     def set_aside(self) -> int:
@@ -68,13 +68,13 @@ class Reservation:
 
     def resumes(self, profile: MemoryProfile) -> bool:
         """Whether it was in this lesson under an earlier worker, and so was admitted then."""
-        has_run = profile.lesson in self.kernels and profile.lesson != self.unused_kernel
+        has_run = profile.lesson in self.kernels and profile.lesson != self.reported_preload
         return has_run and all(it is JUPYTERLAB for it in self.profiles)
 
     def grant(self, request: AdmissionRequest) -> None:
         self.profiles = self._profiles_with(request.profile)
-        if self.preloaded and self.preloaded.lesson == request.profile.lesson:
-            self.preloaded = None
+        if self.preload_profile and self.preload_profile.lesson == request.profile.lesson:
+            self.preload_profile = None
         if request.profile.peak_bytes:
             request.peak = self.used + request.profile.peak_bytes
             request.granted_at = time.monotonic()

@@ -159,7 +159,7 @@ class Supervisor:
         if not waiting or self._is_guessing():
             self._admission.nobody_to_evict = False
             return
-        preloaded = [it.warmer for it in self.launches.values() if it.reservation.preloaded]
+        preloaded = [it.warmer for it in self.launches.values() if it.reservation.preload_profile]
         warmers = [each for each in preloaded if each][:waiting]
         for warmer in warmers:
             warmer.give_way()

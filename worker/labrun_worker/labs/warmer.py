@@ -54,7 +54,7 @@ class Warmer:
 
     def give_way(self) -> None:
         """Frees what preloading holds, for somebody who waits."""
-        self._lab.reservation.preloaded = None
+        self._lab.reservation.preload_profile = None
         if self._preloading:
             self._preloading.cancel()
         self._preloading = self._background.start(self._end_preloaded())
