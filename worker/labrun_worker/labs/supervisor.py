@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from attrs import Factory, define
 from labrun_lab.waiting import within
@@ -20,6 +21,18 @@ from labrun_worker.retry import OUTAGES, Background
 _ROOM_LEFT_BY_SPARES = 1
 _SPARE_PAUSE = 1.0
 _SPARE_PAUSE_AFTER_FAILURE = 30
+
+
+class _Running(NamedTuple):
+    """A running lab as a round of reconciling found it. Its launch may end during the round."""
+
+    row: LabRow
+    launch: Launch
+
+    @property
+    def idle_seconds(self) -> float:
+        idle: float = time.time() - max(self.row.active_at, self.launch.busy_at)
+        return idle
 
 
 @define
@@ -87,10 +100,14 @@ class Supervisor:
         for request in self._admission.waiting:
             if launch := self.launches.get(request.reservation.lab_id):
                 launch.touch()  # Whoever waits for memory is not idle.
-        running = [row for row in rows if row.state == LabState.RUNNING and row.id in self.launches]
-        for row in running:
-            if row.warm_for and (warmer := self.launches[row.id].warmer):
-                warmer.warm_up(row.warm_for)
+        running = [
+            _Running(row, launch)
+            for row in rows
+            if row.state == LabState.RUNNING and (launch := self.launches.get(row.id))
+        ]
+        for row, launch in running:
+            if row.warm_for and launch.warmer:
+                launch.warmer.warm_up(row.warm_for)
         await self._stop_unused(running)
         self._queue_reason = await self._admit(queued)
         if any(row.reason != self._queue_reason for row in queued):
@@ -120,15 +137,11 @@ class Supervisor:
             if launch.id not in wanted:
                 launch.end()
 
-    def _idle_seconds(self, row: LabRow) -> float:
-        idle: float = time.time() - max(row.active_at, self.launches[row.id].busy_at)
-        return idle
-
-    async def _stop_unused(self, running: list[LabRow]) -> None:
-        for row in running:
-            if time.time() - row.started_at > self._settings.lab_age_seconds:
+    async def _stop_unused(self, running: list[_Running]) -> None:
+        for lab in running:
+            if time.time() - (row := lab.row).started_at > self._settings.lab_age_seconds:
                 await self._stop(row, "max_age", unless_used=row.account_id is None)
-            elif row.account_id and self._idle_seconds(row) > self._settings.idle_seconds:
+            elif row.account_id and lab.idle_seconds > self._settings.idle_seconds:
                 await self._stop(row, "idle")
 
     async def _admit(self, queued: list[LabRow]) -> str | None:
@@ -149,7 +162,7 @@ class Supervisor:
                 self._launch(row, plan)
         return None
 
-    async def _make_room(self, queued: list[LabRow], running: list[LabRow]) -> None:
+    async def _make_room(self, queued: list[LabRow], running: list[_Running]) -> None:
         """Ends preloaded kernels and spares for those who wait, then the longest-idle labs."""
         waiting = len(self._admission.enlarging)
         if self._queue_reason == "host_full":
@@ -165,27 +178,27 @@ class Supervisor:
             warmer.give_way()
         leaving = sum(launch.ending.is_set() for launch in self.launches.values())
         candidates = [
-            row
-            for row in running
-            if row.account_id is None or self._idle_seconds(row) > self._settings.protected_seconds
+            lab
+            for lab in running
+            if lab.row.account_id is None or lab.idle_seconds > self._settings.protected_seconds
         ]
-        candidates.sort(key=lambda row: (row.account_id is not None, -self._idle_seconds(row)))
+        candidates.sort(key=lambda lab: (lab.row.account_id is not None, -lab.idle_seconds))
         self._admission.nobody_to_evict = not (candidates or leaving or warmers)
         wanted = min(waiting, self._settings.parallel_starts) - leaving
-        for row in candidates[: max(0, wanted)]:
+        for row, _ in candidates[: max(0, wanted)]:
             await self._stop(row, "made_room")
 
-    async def _keep_spares(self, running: list[LabRow]) -> None:
+    async def _keep_spares(self, running: list[_Running]) -> None:
         """Starts spares one at a time, and only while nobody waits: learners need the CPU more."""
-        spares = [row for row in running if row.account_id is None]
-        for row in spares:
-            if self.launches[row.id].is_adopted:  # It may have an earlier release's image.
+        spares = [lab for lab in running if lab.row.account_id is None]
+        for row, launch in spares:
+            if launch.is_adopted:  # It may have an earlier release's image.
                 await self._stop(row, "made_room")
         if self._monitor.machine is None:
             return
         wanted = 0 if self.draining else self._pool.wanted(self.spares, self._monitor.room)
         if self.spares > wanted:
-            for row in spares[wanted:]:
+            for row, _ in spares[wanted:]:
                 await self._stop(row, "made_room")
         elif (
             self.spares < wanted
