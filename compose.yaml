@@ -116,7 +116,7 @@ services:
       - postgres-secret:/secret:ro
     healthcheck:
       test: [CMD, pg_isready, -h, 127.0.0.1, -U, labrun]
-      interval: 3s
+      interval: 10s # Each check is a `docker exec`, whose CPU time comes before the labs'.
       start_period: 2m
 
   redis:
@@ -132,7 +132,7 @@ services:
       - redis-secret:/secret:ro
     healthcheck:
       test: [CMD-SHELL, "redis-cli ping | grep -q NOAUTH"]
-      interval: 3s
+      interval: 10s
       start_period: 1m
 
   migrations:
@@ -169,7 +169,7 @@ services:
       - /var/run/docker.sock:/var/run/docker.sock
     healthcheck:
       test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/8100"]
-      interval: 3s
+      interval: 10s
       start_period: 1h
 
   web:
@@ -194,7 +194,7 @@ services:
           exec 3<>/dev/tcp/127.0.0.1/$$LABRUN_PORT;
           printf 'GET /api/health HTTP/1.0\r\nHost: localhost\r\n\r\n' >&3;
           grep -q '^HTTP/1.. 200' <&3
-      interval: 3s
+      interval: 10s
       start_period: 2m
 
   caddy:
