@@ -105,20 +105,16 @@ def test_the_hosts_disk_grows_by_the_quota_at_most_and_gets_it_back(server, rogu
     eventually(lambda: sum(server.homes().values()) - before < 0.2 * SMALL_HOME_MB * MB)
 
 
-def test_a_lab_that_floods_the_disk_is_held_back_backed_up_and_stopped(
-    server, rogue, neighbour, tmp_path
-):
+def test_writing_is_limited_and_a_backup_waits_for_it(server, rogue, neighbour, tmp_path):
     limits = "cat /sys/fs/cgroup/{blkio/blkio.throttle.write_bps_device,io.max} 2>/dev/null; true"
     home = rogue.sh("mountpoint -d ~").strip()
     assert re.search(rf"^{home} (.* wbps=)?{10 * MB}\b", rogue.sh(limits), re.M)
-    run_id = rogue.start(
-        "echo go; while :; do dd if=/dev/zero of=a bs=1M count=100 conv=fsync; done"
-    )
+    writing = "dd if=/dev/zero of=a bs=1M count=100 conv=fsync"
+    run_id = rogue.start(f"echo go; {writing}; sleep 1; {writing}")
     rogue.wait_for_text(run_id, "go")
+    assert server.labrun("backup", tmp_path / "whole.zip").stdout.strip().endswith("whole.zip")
     is_well(neighbour)
-    server.labrun("backup", tmp_path / "whole.zip")
-    assert (tmp_path / "whole.zip").exists()
-    assert rogue.stop(run_id)["status"] == "stopped"
+    assert rogue.wait(run_id)["status"] == "succeeded"
 
 
 @pytest.mark.parametrize("how", ["garbage", "endless-line", "endless-message", "wrong-shape"])

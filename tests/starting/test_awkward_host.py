@@ -118,12 +118,9 @@ def test_a_backup_asks_again_for_a_pause_that_docker_refuses(host, tmp_path):
         return sum(asked.endswith("/pause") for asked in host.engine.asked)
 
     learner = host.learner()
-    learner.sh("echo kept > note")
+    learner.cell("kept = 1")
     host.engine.refused = rf"POST .*{host.container_of(learner).name}/pause"
     try:
-        lacking = host.labrun("backup", tmp_path / "lacking.zip", check=False)
-        assert "(lab_failed)" in lacking.stderr
-        assert "could not be paused" in host.log()
         with ThreadPoolExecutor() as pool:
             before = pauses()
             backing_up = pool.submit(host.labrun, "backup", tmp_path / "whole.zip")
@@ -132,4 +129,16 @@ def test_a_backup_asks_again_for_a_pause_that_docker_refuses(host, tmp_path):
             assert backing_up.result().stdout.strip().endswith("whole.zip")
     finally:
         host.engine.refused = None
+    assert learner.cell("print(kept)")["text"] == "1\n"
+
+
+def test_a_lab_that_cannot_be_paused_is_ended_and_the_backup_is_whole(host, tmp_path):
+    learner = host.learner()
+    learner.sh("echo kept > note")
+    host.engine.refused = rf"POST .*{host.container_of(learner).name}/pause"
+    try:
+        assert host.labrun("backup", tmp_path / "whole.zip").stdout.strip().endswith("whole.zip")
+    finally:
+        host.engine.refused = None
+    assert learner.lab_becomes("stopped")["reason"] == "lab_failed"
     assert learner.sh("cat note") == "kept\n"

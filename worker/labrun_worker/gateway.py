@@ -16,7 +16,7 @@ from labrun_lab.protocol.channels import MAX_MESSAGE, Channel
 from labrun_lab.protocol.encoding import Request, decode_request, encode
 from labrun_lab.protocol.errors import ChannelClosed, Code, Declined, LabError
 from labrun_lab.protocol.eventlog import EventLog
-from labrun_lab.protocol.keeper_messages import ExportHome, ImportHome, ListHomes
+from labrun_lab.protocol.keeper_messages import ExportHome, FlushHome, ImportHome, ListHomes
 from labrun_lab.protocol.messages import (
     KEYS,
     Done,
@@ -227,6 +227,8 @@ class GatewayServer:
     async def _copy_home(self, home: str, lab_id: str) -> Channel:
         for tries_left in (2, 1, 0):
             launch = self._supervisor.launches.get(lab_id)
+            if launch:  # A program that waits for its writes cannot be paused.
+                await self._keeper.call(FlushHome(home=home))
             async with launch.paused() if launch else contextlib.nullcontext(False) as paused:
                 channel = await self._keeper.open_channel(ExportHome(home=home, paused=paused))
                 try:

@@ -10,6 +10,7 @@ _OPERATIONS: Operations = {
     m.AttachHome: homes.attach,
     m.DeleteHome: homes.delete,
     m.ListHomes: homes.list_homes,
+    m.FlushHome: homes.flush,
     m.ExportHome: homes.export_home,
     m.ImportHome: homes.import_home,
     Deliver: shared.deliver,

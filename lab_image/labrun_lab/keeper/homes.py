@@ -14,6 +14,7 @@ from labrun_lab.protocol.keeper_messages import (
     AttachHome,
     DeleteHome,
     ExportHome,
+    FlushHome,
     HomeIds,
     HomeMount,
     ImportHome,
@@ -134,6 +135,12 @@ async def list_homes(_: Channel, request: ListHomes) -> HomeIds:
     return HomeIds(
         homes=[name.removesuffix(".img") for name in os.listdir(HOMES) if name[0] != "."]
     )
+
+
+async def flush(_: Channel, request: FlushHome) -> Done:
+    if path := _find(request.home):
+        await asyncio.to_thread(loop.flush, path)
+    return Done()
 
 
 async def export_home(channel: Channel, request: ExportHome) -> None:

@@ -35,6 +35,12 @@ class ListHomes(Request[HomeIds], op="list_homes"):
     """Asks which homes the host has."""
 
 
+class FlushHome(Request[Done], op="flush_home"):
+    """Replies once all that a lab has written to its home so far is on the disk."""
+
+    home: str
+
+
 class ExportHome(Request[Done], op="export"):
     """Copies a home, replies, and streams the copy as a tar.gz. The worker sets `paused`."""
 

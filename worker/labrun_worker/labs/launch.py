@@ -120,7 +120,7 @@ class Launch:
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[bool]:
-        """Pauses the container, if it runs. Its silence is not held against it meanwhile."""
+        """Pauses the container, or else ends it. Its silence is not held against it meanwhile."""
         async with self._pause:
             try:
                 yield await self._pause_container()
@@ -143,7 +143,14 @@ class Launch:
             return await retry_in_thread(self._engine.pause, self.container)
         except EngineError as refusal:
             self._log.error("lab could not be paused", error=str(refusal))
+            self._on_agent_log(f"The lab could not be paused for a backup: {refusal}\n")
+        # With cgroup v2, a pause that has timed out leaves it frozen, and Docker cannot undo that.
+        self.end(Code.LAB_FAILED)
+        try:
+            await retry_in_thread(self._engine.remove, self.container)
+        except EngineError:
             raise Declined(Code.LAB_FAILED) from None
+        return False
 
     async def _start(self, plan: LaunchPlan) -> Link | None:
         name, is_new = self.container, not plan.home_made
