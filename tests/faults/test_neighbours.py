@@ -109,8 +109,7 @@ def test_writing_is_limited_and_a_backup_waits_for_it(server, rogue, neighbour, 
     limits = "cat /sys/fs/cgroup/{blkio/blkio.throttle.write_bps_device,io.max} 2>/dev/null; true"
     home = rogue.sh("mountpoint -d ~").strip()
     assert re.search(rf"^{home} (.* wbps=)?{10 * MB}\b", rogue.sh(limits), re.M)
-    writing = "dd if=/dev/zero of=a bs=1M count=100 conv=fsync"
-    run_id = rogue.start(f"echo go; {writing}; sleep 1; {writing}")
+    run_id = rogue.start("dd if=/dev/zero of=a bs=1M count=105; echo go; sync a")
     rogue.wait_for_text(run_id, "go")
     assert server.labrun("backup", tmp_path / "whole.zip").stdout.strip().endswith("whole.zip")
     is_well(neighbour)

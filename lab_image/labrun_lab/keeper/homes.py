@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -28,6 +29,9 @@ LINKS = HOMES / ".links"
 SCRATCH = HOMES / ".scratch"  # Emptied when the keeper starts. Throwaway homes are here too.
 _LEARNER = 1000
 _CHUNK = 256 * 1024
+_QUICK_FLUSH = 3
+_LONGEST_FLUSH = 150
+"""Seconds. A home of the default size fills in less."""
 
 
 def _find(home: str) -> Path | None:
@@ -138,8 +142,11 @@ async def list_homes(_: Channel, request: ListHomes) -> HomeIds:
 
 
 async def flush(_: Channel, request: FlushHome) -> Done:
-    if path := _find(request.home):
+    deadline = time.monotonic() + _LONGEST_FLUSH
+    while (path := _find(request.home)) and (began := time.monotonic()) < deadline:
         await asyncio.to_thread(loop.flush, path)
+        if time.monotonic() - began < _QUICK_FLUSH:
+            break
     return Done()
 
 

@@ -36,7 +36,7 @@ class ListHomes(Request[HomeIds], op="list_homes"):
 
 
 class FlushHome(Request[Done], op="flush_home"):
-    """Replies once all that a lab has written to its home so far is on the disk."""
+    """Replies once the disk has caught up with a lab's writing, or has had long enough to."""
 
     home: str
 

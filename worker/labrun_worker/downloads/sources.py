@@ -11,7 +11,7 @@ from urllib.parse import urljoin, urlsplit
 import httpcore
 import httpx
 import structlog
-from anyio import BrokenResourceError
+from anyio import BrokenResourceError, EndOfStream
 from attrs import frozen
 from labrun_lab.outbound import NotPublic, Outbound, origin_of
 from labrun_orchestrator.lessons.network import READING, normalise
@@ -26,7 +26,14 @@ _MAX_REDIRECTS = 10
 _SILENT_SECONDS = 60
 _LONGEST_SECONDS = 30 * 60
 _REDIRECTS = (301, 302, 303, 307, 308)
-_FAULTS = (OSError, ValueError, httpcore.ProtocolError, httpcore.NetworkError, BrokenResourceError)
+_FAULTS = (
+    OSError,
+    ValueError,
+    httpcore.ProtocolError,
+    httpcore.NetworkError,
+    BrokenResourceError,
+    EndOfStream,
+)
 
 log = structlog.get_logger()
 

@@ -14,8 +14,8 @@ from labrun_orchestrator.storage.tables import LessonMemory, Run, new_id
 from labrun_worker.labs.throwaway import ThrowawayLab
 from labrun_worker.runs import unstored
 
-_STARVED_SECONDS = 180
-"""How long a block may wait for a CPU or the disk, on top of its own time."""
+_STARVED = 4
+"""A block has this many times its limit, counting its waits for a CPU or the disk."""
 _SILENT_SECONDS = 180
 _MARGIN = 1.05
 """Learners write more than the solution does."""
@@ -39,7 +39,7 @@ class LessonRunner:
         """Gives the block's run, which is not stored, and whether it asked for input."""
         lesson = self._lesson
         context = await self._lab.preparer.prepare(lesson.course, lesson.context("en", block.id))
-        async with asyncio.timeout(self._seconds + _STARVED_SECONDS + _SILENT_SECONDS):
+        async with asyncio.timeout(_STARVED * self._seconds + _SILENT_SECONDS):
             source, before = block.solved_source, await self._lab.status()
             request = Execute(id=new_id(), context=context, kind=block.kind, source=source)
             request.check, request.seconds, self._highest = block.check, self._seconds, 0
@@ -64,7 +64,7 @@ class LessonRunner:
         return found
 
     async def _execute(self, request: Execute, block: Block) -> tuple[Run, bool]:
-        outcome = await unstored.execute(self._lab.link, request, self._seconds + _STARVED_SECONDS)
+        outcome = await unstored.execute(self._lab.link, request, _STARVED * self._seconds)
         ending = Ending.of(outcome.result, block, out_of_time=not outcome.prompted)
         return ending.as_run(block.id, request.source, outcome.events), outcome.prompted
 
