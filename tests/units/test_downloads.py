@@ -322,3 +322,20 @@ def test_a_source_that_hangs_up_before_a_slow_reader_is_done_loses_nothing(inter
     monkeypatch.setattr(sources, "_tls", lambda: trusting)
     internet.pages["https://data.example/big"] = Page(bytes(10 * MB))
     assert uvloop.run(read_slowly()) == 10 * MB  # The worker's loop.
+
+
+def test_a_source_that_hangs_up_in_the_handshake_is_unreachable():
+    async def hang_up(reader, writer):
+        await reader.read(MB)
+        writer.close()
+
+    async def ask():
+        async with await asyncio.start_server(hang_up, "127.0.0.1") as source:
+            port = source.sockets[0].getsockname()[1]
+            request = Request.from_lab("GET", f"https://127.0.0.1:{port}/a", [], b"")
+            async with Sources(Outbound({("127.0.0.1", port)}, "localhost")).open(request):
+                pass
+
+    with pytest.raises(Refused) as refusal:
+        asyncio.run(ask())
+    assert refusal.value.outcome == "unreachable"
