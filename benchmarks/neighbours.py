@@ -53,7 +53,7 @@ FLOODS = {
         "the disk",
         "while :; do dd if=/dev/zero of=a bs=1M count=200 conv=fsync; done &>b",
         "command",
-        25,
+        15,
     ),
 }
 IMAGES = """

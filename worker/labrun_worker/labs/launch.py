@@ -122,6 +122,7 @@ class Launch:
     async def paused(self) -> AsyncIterator[bool]:
         """Pauses the container, or else ends it. Its silence is not held against it meanwhile."""
         async with self._pause:
+            self.weight.restore()  # It needs the CPU to finish the system calls that it is in.
             try:
                 yield await self._pause_container()
             finally:
